@@ -1,0 +1,5 @@
+import sys
+
+from streamgenre.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,94 @@
+"""The one path from seconds of audio to windows. Each second is encoded once."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+
+import numpy as np
+
+from streamgenre.analysis.window import Window
+from streamgenre.arrays import Floats
+from streamgenre.audio.conditioner import Conditioner, Levels
+from streamgenre.audio.decode import Block
+from streamgenre.model.runtime import Graphs, Model
+
+# More audio in one call overflows a CPU's caches and gains nothing.
+SECONDS_PER_CALL = 16
+
+
+class Memory:
+    """What one pair of graphs remembers of one stream. Zeros stand for 'nothing yet'."""
+
+    def __init__(self, graphs: Graphs) -> None:
+        self.condition = Conditioner(graphs.card.sample_rate)
+        self.context = np.zeros(graphs.context_size, np.float32)
+        self.encodings = np.zeros(
+            (graphs.card.window_seconds - 1, graphs.encoding_size), np.float32
+        )
+
+
+class Analyzer:
+    """One stream's place in the analysis."""
+
+    def __init__(self, model: Model) -> None:
+        self.end_seconds = 0
+        self.bad_windows = 0
+        self.heard_seconds = 0
+        self.change_model(model)
+
+    def change_model(self, model: Model) -> None:
+        self.model = model
+        self.memories = [Memory(graphs) for graphs in model.graphs]
+
+    def restart(self) -> None:
+        """Forget what was heard, but not the position."""
+        self.heard_seconds = 0
+        self.change_model(self.model)
+
+    def windows(self, seconds: Iterable[Block]) -> Iterator[Window]:
+        remaining = iter(seconds)
+        while some := list(islice(remaining, SECONDS_PER_CALL)):
+            yield from analyse([self], [some])[0]
+
+
+def analyse(analyzers: Sequence[Analyzer], seconds: Sequence[list[Block]]) -> list[list[Window]]:
+    """Advance streams of one model, each by the same number of seconds, in one batch."""
+    model = analyzers[0].model
+    results = [
+        run_graphs(graphs, [analyzer.memories[index] for analyzer in analyzers], seconds)
+        for index, graphs in enumerate(model.graphs)
+    ]
+    levels, (genres, *_) = results[0]
+    states = results[-1][1][1]
+    finite = np.isfinite(genres.sum(1) + states.sum(1)).tolist()
+    rows = zip(levels, genres.tolist(), states.tolist(), finite, strict=True)
+    windows: list[list[Window]] = [[] for _ in analyzers]
+    for analyzer, found in zip(analyzers, windows, strict=True):
+        for *values, usable in islice(rows, len(seconds[0])):
+            analyzer.end_seconds += 1
+            analyzer.heard_seconds += 1
+            if usable:
+                found.append(Window(analyzer.end_seconds, analyzer.heard_seconds, *values))  # type: ignore[arg-type]
+            else:
+                analyzer.bad_windows += 1
+    return windows
+
+
+def run_graphs(
+    graphs: Graphs, memories: Sequence[Memory], seconds: Sequence[list[Block]]
+) -> tuple[list[Levels], list[Floats]]:
+    """The levels and the head's outputs, with a row for each second of each stream."""
+    audio = np.empty((len(memories), len(seconds[0]), graphs.card.sample_rate), np.float32)
+    levels = []
+    for memory, blocks, rows in zip(memories, seconds, audio, strict=True):
+        for block, row in zip(blocks, rows, strict=True):
+            row[:], measured = memory.condition(block)
+            levels.append(measured)
+    contexts = np.array([memory.context for memory in memories])
+    new, contexts = graphs.encode(audio.reshape(len(memories), -1), contexts)
+    known = np.concatenate([np.array([memory.encodings for memory in memories]), new], 1)
+    count, width = new.shape[1], graphs.card.window_seconds
+    for memory, context, encodings in zip(memories, contexts, known, strict=True):
+        memory.context[:] = context
+        memory.encodings[:] = encodings[count:]
+    windows = known[:, np.arange(count)[:, None] + np.arange(width)]
+    return levels, graphs.judge(windows.reshape(-1, width, graphs.encoding_size))

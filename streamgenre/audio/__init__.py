@@ -1,0 +1,1 @@
+"""Samples: decoding them, buffering them, and making them ready for a model."""

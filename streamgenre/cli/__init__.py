@@ -1,0 +1,1 @@
+"""The `streamgenre` command: a parser, and a module for each subcommand."""

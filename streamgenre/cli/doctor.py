@@ -1,0 +1,152 @@
+"""Tries each part of a set-up as the daemon would use it, and says how to mend what fails."""
+
+import argparse
+import contextlib
+import functools
+import os
+import socket
+import sqlite3
+import threading
+import time
+import urllib.request
+from collections.abc import Callable, Iterator
+
+from msgspec.structs import replace
+
+from streamgenre.airtime.ledger import FILE_NAME, Ledger
+from streamgenre.cli.options import settings_from
+from streamgenre.config import values
+from streamgenre.config.load import with_passwords
+from streamgenre.config.settings import Settings, SourceSettings
+from streamgenre.daemon.identity import METRICS_PORT
+from streamgenre.daemon.plan import check_certificates, schedules_for
+from streamgenre.errors import AudioError, ConfigError, LedgerError, StreamgenreError
+from streamgenre.model import providers
+from streamgenre.model.runtime import Model
+from streamgenre.outputs import embedded_broker
+from streamgenre.outputs.mqtt_login import Login
+from streamgenre.sources import portaudio
+from streamgenre.sources.capture import check_source
+from streamgenre.sources.feed import Feed
+from streamgenre.sources.stream import Stream
+
+_STREAM_SECONDS = 12
+
+
+def main(options: argparse.Namespace) -> int:
+    try:
+        settings = with_passwords(settings_from(options))
+    except StreamgenreError as error:
+        print(f"FAIL  settings: {error}")
+        return 1
+    print("ok    settings")
+    failed = False
+    for name, check in _checks(settings):
+        try:
+            print(f"ok    {name}: {check()}", flush=True)
+        except StreamgenreError as error:
+            print(f"FAIL  {name}: {str(error).removeprefix(f'{name}: ')}", flush=True)
+            failed = True
+    return int(failed)
+
+
+def _checks(settings: Settings) -> Iterator[tuple[str, Callable[[], str]]]:
+    general = {
+        "model": _model,
+        "GPU": _gpu,
+        "broker": _broker,
+        "metrics": _metrics,
+        "ledger": _ledger,
+    }
+    for name, check in general.items():
+        yield name, functools.partial(check, settings)
+    for source in settings.sources:
+        yield f"source {source.name}", functools.partial(_source, source)
+
+
+def _model(settings: Settings) -> str:
+    providers.require_one_runtime()
+    model = Model(settings.model)
+    schedules_for(settings, model)
+    return f"{model.card.name!r}, with {len(model.genres)} genres"
+
+
+def _gpu(settings: Settings) -> str:
+    if settings.provider == "cpu":
+        return "not wanted"
+    if settings.provider == "auto" and not providers.has_nvidia_driver():
+        return "no NVIDIA driver, so the CPU serves, which is enough for a hundred sources"
+    try:
+        Model(provider="cuda")
+    except StreamgenreError as error:
+        if settings.provider == "cuda":
+            raise
+        return f"the CPU serves, because {error}"
+    return "CUDA loads"
+
+
+def _broker(settings: Settings) -> str:
+    check_certificates(settings)
+    broker = (
+        values.parse_broker(settings.broker) if settings.broker else embedded_broker.LOCAL_BROKER
+    )
+    if not settings.broker and not embedded_broker.answers(broker):
+        return f"none on {broker}, so the embedded one will serve; a service needs a real one"
+    # An id of our own, because the daemon's would throw a running daemon off.
+    if problem := Login(broker, replace(settings.mqtt, client_id="")).try_once():
+        raise ConfigError(
+            f"{broker}: {problem}; is the broker running, and is `broker` its address?"
+        )
+    return f"{broker} accepts the login"
+
+
+def _metrics(settings: Settings) -> str:
+    host, port = values.parse_listen(settings.metrics or f":{METRICS_PORT}")
+    try:
+        socket.create_server((host, port), family=socket.getaddrinfo(host, port)[0][0]).close()
+    except OSError as error:
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        url = f"http://{f'[{host}]' if ':' in host else host}:{port}/metrics"
+        with contextlib.suppress(Exception), opener.open(url, timeout=2) as response:
+            if b"streamgenre_model_info" in response.read(1 << 16):
+                return f"a running streamgenre serves {host}:{port}"
+        raise ConfigError(
+            f"cannot listen on {host}:{port}: {os.strerror(error.errno or 0).lower()}; "
+            "set `metrics` to another address"
+        ) from None
+    return f"{host}:{port} is free"
+
+
+def _ledger(settings: Settings) -> str:
+    folder = values.state_folder(settings.state_dir).absolute()
+    path = folder / FILE_NAME
+    nearest = next(x for x in (path, *path.parents) if os.path.exists(x))
+    if not os.access(nearest, os.W_OK) or (nearest != path and not nearest.is_dir()):
+        raise LedgerError(f"{nearest} cannot be written; change its owner, or set `state_dir`")
+    if nearest == path:
+        try:
+            Ledger(folder).close()
+        except sqlite3.Error as error:
+            raise LedgerError(f"{path}: {error}; move it aside to start a new one") from None
+    return str(path)
+
+
+def _source(source: SourceSettings) -> str:
+    check_source(source)
+    kind = values.kind_of(source.input)
+    if kind == "card":
+        portaudio.try_input_apart(source.input, max(source.channels, default=1))
+    elif kind == "stream":
+        _try_stream(source)
+    return "not tried" if kind == "stdin" else "delivers audio"
+
+
+def _try_stream(source: SourceSettings) -> None:
+    feed = Feed(source.channels, lambda: None)
+    threading.Thread(target=Stream(source, feed, fast=False).run, daemon=True).start()
+    deadline = time.monotonic() + _STREAM_SECONDS
+    while not (feed.waiting or feed.problem) and time.monotonic() < deadline:
+        time.sleep(0.02)
+    feed.stop()
+    if not feed.waiting:
+        raise AudioError(f"{feed.problem or 'it sends no audio'}; try the address in a player")

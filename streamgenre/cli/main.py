@@ -1,0 +1,101 @@
+"""The parser. A subcommand's module is imported only when it runs, so that `--help` is quick."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+
+from streamgenre import __version__
+from streamgenre.cli.shell import Parser, at_least_one, run_command
+
+_FORMATS = ("table", "csv", "json", "html")
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    # NumPy would start a spinning thread for each core.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    parser = _parser()
+    options, rest = parser.parse_known_args(arguments)
+    # argparse takes a list of positional arguments only up to the next option.
+    listed = getattr(options, "sources", getattr(options, "paths", None))
+    if rest and (listed is None or any(x.startswith("-") and x != "-" for x in rest)):
+        parser.parse_args(arguments)
+    if listed is not None:
+        listed += rest
+    if options.command is None:
+        parser.print_help(sys.stderr)
+        return 2
+    return run_command("streamgenre", f"streamgenre.cli.{options.command}", options)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = Parser(
+        prog="streamgenre", description="Live music genre, talk and dead-air detection."
+    )
+    parser.add_argument("--version", action="version", version=f"streamgenre {__version__}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
+
+    def command(name: str, summary: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=summary, description=summary)
+
+    run = command("run", "listen to sources, and publish over MQTT")
+    _add_daemon_options(run)
+    run.add_argument("--fast", action="store_true", help="play files and streams at full speed")
+    run.add_argument("--json", action="store_true", help="print estimates on standard output too")
+
+    classify = command("classify", "name the genre of files")
+    classify.add_argument("paths", nargs="+", metavar="PATH", help="files and folders")
+    detail = classify.add_mutually_exclusive_group()
+    detail.add_argument("--windows", action="store_true", help="each second, unsmoothed")
+    detail.add_argument("--timeline", action="store_true", help="segments, as in the ledger")
+    _add_output_options(classify)
+    _add_model_options(classify)
+    classify.add_argument("--jobs", type=at_least_one, metavar="N", help="default: one per core")
+
+    command("devices", "list the sound cards' inputs")
+    _add_daemon_options(command("doctor", "check a set-up, and say how to mend it"))
+
+    report = command("report", "show the airtime of each state and genre")
+    report.add_argument("--by", choices=("hour", "day", "week"), default="day")
+    report.add_argument(
+        "--from", dest="start", metavar="WHEN", help="a date, a time or 'yesterday'"
+    )
+    report.add_argument("--to", dest="end", metavar="WHEN", help="a date is included whole")
+    report.add_argument("--source", action="append", metavar="NAME", help="default: all")
+    report.add_argument("--segments", action="store_true", help="list segments, with their titles")
+    report.add_argument("--timezone", metavar="ZONE", help="such as Europe/Berlin")
+    _add_output_options(report)
+    _add_state_options(report)
+    return parser
+
+
+def _add_daemon_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "sources",
+        nargs="*",
+        metavar="[NAME=]SOURCE",
+        help="default, device:NAME, a file, a URL, an SDP file, - (standard input) or demo",
+    )
+    _add_state_options(parser)
+    parser.add_argument("--broker", metavar="URL", help="mqtt://HOST:PORT or mqtts://HOST:PORT")
+    parser.add_argument("--node", metavar="NAME", help="this daemon's name in topics")
+    parser.add_argument("--metrics", metavar="HOST:PORT", help="default: 127.0.0.1:9822")
+    _add_model_options(parser)
+
+
+def _add_state_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--config", metavar="FILE", help="settings in TOML")
+    parser.add_argument("--state-dir", metavar="DIR", help="where the airtime ledger is")
+
+
+def _add_model_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--model", metavar="FILE", help="default: the one that is built in")
+    parser.add_argument("--provider", choices=("auto", "cpu", "cuda"))
+
+
+def _add_output_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--format", choices=_FORMATS, help="default: by --output, else table")
+    parser.add_argument(
+        "--json", dest="format", action="store_const", const="json", help="--format json"
+    )
+    parser.add_argument("--output", metavar="FILE", help="default: standard output")

@@ -1,0 +1,69 @@
+"""Every setting, with its default. docs/configuration.md explains them."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+Seconds = Annotated[int, Meta(ge=1)]
+Channel = Annotated[int, Meta(ge=1, le=64)]
+
+
+class _Table(Struct, frozen=True, forbid_unknown_fields=True):
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}>"  # the fields may hold passwords
+
+
+class FormatRule(_Table, frozen=True):
+    genres: tuple[str, ...]
+    days: tuple[str, ...] = ()
+    hours: str = "00:00-24:00"
+
+
+class SourceSettings(_Table, frozen=True):
+    input: str
+    name: str = ""
+    channels: tuple[Channel, ...] = ()
+    username: str = ""
+    password: str = ""
+    password_file: str = ""
+    ca_file: str = ""
+    title_encoding: str = "utf-8"
+    format: tuple[FormatRule, ...] = ()
+
+
+class MqttSettings(_Table, frozen=True):
+    username: str = ""
+    password: str = ""
+    password_file: str = ""
+    ca_file: str = ""
+    cert_file: str = ""
+    key_file: str = ""
+    client_id: str = ""
+
+
+class AlarmSettings(_Table, frozen=True):
+    dead_air_dbfs: Annotated[float, Meta(gt=-120, lt=0)] = -55.0
+    dead_air_seconds: Seconds = 10
+    no_programme_seconds: Seconds = 60
+    channel_dead_seconds: Seconds = 15
+    phase_reversed_seconds: Seconds = 10
+    clipping_seconds: Seconds = 10
+    off_format_seconds: Seconds = 120
+    clear_seconds: Seconds = 3
+
+
+class Settings(_Table, frozen=True):
+    node: str = ""
+    broker: str = ""
+    metrics: str = ""
+    model: str = "default"
+    provider: Literal["auto", "cpu", "cuda"] = "auto"
+    threads: Annotated[int, Meta(ge=1, le=256)] = 1
+    state_dir: str = ""
+    timezone: str = ""
+    retention_days: Annotated[int, Meta(ge=0, le=100_000)] = 0
+    home_assistant: bool = False
+    home_assistant_prefix: str = "homeassistant"
+    mqtt: MqttSettings = MqttSettings()
+    alarms: AlarmSettings = AlarmSettings()
+    sources: tuple[SourceSettings, ...] = ()

@@ -1,0 +1,122 @@
+"""Settings that are written as text: names, addresses, inputs and time zones."""
+
+import difflib
+import os
+import re
+from collections.abc import Iterable
+from datetime import tzinfo
+from pathlib import Path
+from typing import Literal, NamedTuple
+from urllib.parse import unquote, urlsplit
+from zoneinfo import ZoneInfo, available_timezones
+
+from streamgenre.errors import ConfigError
+
+Kind = Literal["card", "stream", "file", "stdin"]
+
+# No separator or wildcard of MQTT, and nothing that cannot be printed.
+NAME = re.compile(r"\w(?:[\w .,()&'@-]{0,62}[\w.)])?")
+_URL = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+://")
+
+
+class Broker(NamedTuple):
+    host: str
+    port: int
+    tls: bool = False
+    username: str = ""
+    password: str = ""
+
+    def __repr__(self) -> str:
+        return f"{self.host}:{self.port}"
+
+
+def suggestion(word: str, choices: Iterable[str], *, cutoff: float = 0.6) -> str:
+    spellings = {choice.casefold(): choice for choice in choices}
+    near = difflib.get_close_matches(word.casefold(), spellings, 1, cutoff)
+    return f"; did you mean {spellings[near[0]]!r}?" if near else ""
+
+
+def redacted(text: str) -> str:
+    """A URL, or a mistyped one, without the parts that may be secret."""
+    text = re.sub(r"(?:(?<=/)|^)[^/\s]*:(?!/)\S*@", "***@", text)
+    return re.sub(r"\?\S+=\S*", "?***", text)
+
+
+def kind_of(source_input: str) -> Kind:
+    if source_input == "default" or source_input.startswith("device:"):
+        return "card"
+    if source_input == "-":
+        return "stdin"
+    return "stream" if _URL.match(source_input) or source_input.lower().endswith(".sdp") else "file"
+
+
+def is_path(source_input: str) -> bool:
+    special = source_input == "demo" or _URL.match(source_input)
+    return kind_of(source_input) in ("file", "stream") and not special
+
+
+def as_name(text: str) -> str:
+    return re.sub(r"[^\w.-]+", "-", text)[:56].strip("-.") or "source"
+
+
+def default_name(source_input: str) -> str:
+    if _URL.match(source_input):  # the rest of a URL may hold a token
+        return as_name(url_host(source_input, "a source's input"))
+    if kind_of(source_input) == "card":
+        return as_name(source_input.removeprefix("device:"))
+    return "stdin" if source_input == "-" else as_name(Path(source_input).stem)
+
+
+def check_name(name: str, setting: str) -> None:
+    if not NAME.fullmatch(name):
+        raise ConfigError(
+            f"{setting}: {redacted(name)!r} cannot be part of an MQTT topic; "
+            "use up to 64 letters, digits, spaces, '-', '_' and '.'"
+        )
+
+
+def url_host(url: str, setting: str) -> str:
+    try:
+        parts = urlsplit(url)
+        if parts.hostname and parts.port != 0 and parts.hostname.encode("idna"):
+            return parts.hostname
+    except ValueError:
+        pass
+    raise ConfigError(
+        f"{setting}: not a URL with a host and a valid port; "
+        "in a password, write '/', '?' and '#' as %2F, %3F and %23"
+    )
+
+
+def parse_broker(text: str) -> Broker:
+    url = text if _URL.match(text) else f"mqtt://{text}"
+    host, parts = url_host(url, "broker"), urlsplit(url)
+    if parts.scheme not in ("mqtt", "mqtts"):
+        raise ConfigError(
+            f"broker: use mqtt://HOST:PORT or mqtts://HOST:PORT, not {parts.scheme}://"
+        )
+    tls = parts.scheme == "mqtts"
+    login = unquote(parts.username or ""), unquote(parts.password or "")
+    return Broker(host, parts.port or (8883 if tls else 1883), tls, *login)
+
+
+def parse_listen(text: str) -> tuple[str, int]:
+    host, _, port = text.rpartition(":")
+    if not (port.isdecimal() and int(port) < 65536):
+        raise ConfigError(f"metrics: {text!r} is not HOST:PORT, such as 127.0.0.1:9822")
+    return host.strip("[]") or "127.0.0.1", int(port)
+
+
+def parse_timezone(name: str) -> tzinfo | None:
+    """None stands for the machine's own zone, as it does in `datetime`."""
+    try:
+        return ZoneInfo(name) if name else None
+    except (KeyError, ValueError, OSError):
+        hint = suggestion(name, available_timezones()) or "; use a name such as Europe/Berlin"
+        raise ConfigError(f"timezone: {name!r} is not known{hint}") from None
+
+
+def state_folder(setting: str) -> Path:
+    if named := setting or os.environ.get("STATE_DIRECTORY", "").partition(":")[0]:
+        return Path(named)
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "streamgenre"

@@ -1,0 +1,1 @@
+"""The long-running process: it joins sources, analysis and outputs."""

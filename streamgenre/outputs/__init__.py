@@ -1,0 +1,1 @@
+"""Where estimates go: MQTT, Home Assistant, Prometheus and the terminal."""

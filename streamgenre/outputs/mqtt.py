@@ -1,0 +1,207 @@
+"""The connection to the broker. It holds the newest value per topic, and never a stale backlog."""
+
+import itertools
+import logging
+import select
+import socket
+import ssl
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+from paho.mqtt.client import Client, MQTTMessageInfo
+
+from streamgenre.outputs.mqtt_login import Login, describe
+
+log = logging.getLogger(__name__)
+
+MAX_EVENTS = 10_000
+
+_RETRY_SECONDS = (0.1, 2.0)
+_SHORT_LIVED_SECONDS = 8
+_CLASH_AFTER = 4
+_CLASH_PAUSE_SECONDS = 6
+_MAX_UNSENT = 2_000
+_EVENTS_IN_FLIGHT = 20
+
+
+class Mqtt:
+    """Callers write straight to the socket, which never blocks, under one lock.
+
+    A thread of ours connects and reads. Each connection gets a new paho client, so nothing that
+    was queued on the last one can overwrite fresher state.
+    """
+
+    def __init__(
+        self,
+        login: Login,
+        status_topic: str,
+        *,
+        on_latency: Callable[[float], None],
+        birth_topic: str = "",
+    ) -> None:
+        self._login, self._broker = login, login.broker
+        self._status_topic, self._birth_topic = status_topic, birth_topic
+        self._on_latency = on_latency
+        self._lock = threading.RLock()
+        self._client: Client | None = None  # set while the broker has accepted us
+        self._retained: dict[str, str] = {}
+        self._events: deque[tuple[str, bytes]] = deque(maxlen=MAX_EVENTS)
+        self._in_flight: dict[int, tuple[str, bytes]] = {}
+        self._unsent: deque[tuple[MQTTMessageInfo, float | None]] = deque()
+        self._needs_resend = False
+        self._stopping = threading.Event()
+        self._tried = threading.Event()
+        self.dropped_messages = 0
+
+    @property
+    def connected(self) -> bool:
+        return self._client is not None
+
+    def start(self) -> None:
+        """Waits briefly for the first attempt, so that a quick file's first estimates get out."""
+        threading.Thread(target=self._run, name="mqtt", daemon=True).start()
+        self._tried.wait(1.5)
+
+    def stream(self, topic: str, payload: bytes, captured: float) -> None:
+        """Send now or never. `captured` is when its audio came, on the monotonic clock."""
+        with self._lock:
+            self.dropped_messages += not self._publish(topic, payload, captured=captured)
+
+    def retain(self, topic: str, value: str) -> None:
+        """Publish a change, and repeat it on each new connection. An empty value deletes."""
+        with self._lock:
+            if self._retained.get(topic) != value:
+                self._retained[topic] = value
+                self._needs_resend |= not self._publish(topic, value, retain=True)
+
+    def event(self, topic: str, payload: bytes) -> None:
+        """Deliver at least once and in order, however long the broker is away."""
+        with self._lock:
+            self.dropped_messages += len(self._events) == MAX_EVENTS
+            self._events.append((topic, payload))
+            self._send_events()
+
+    def stop(self) -> None:
+        deadline = time.monotonic() + 0.7
+        with self._lock:
+            self._stopping.set()
+            if (client := self._client) is None:
+                return
+            farewell = client.publish(self._status_topic, "offline", qos=1, retain=True)
+        while self._client and time.monotonic() < deadline:
+            with self._lock:
+                # Without the acknowledgement we just leave, and the broker sends our will.
+                if farewell.rc == 0 and farewell.is_published() and not self._in_flight:
+                    client.disconnect()
+                    return
+            time.sleep(0.005)
+
+    def _publish(
+        self,
+        topic: str,
+        payload: str | bytes,
+        *,
+        retain: bool = False,
+        captured: float | None = None,
+    ) -> bool:
+        if self._client is None or (captured is not None and len(self._unsent) > _MAX_UNSENT):
+            return False
+        info = self._client.publish(topic, payload, retain=retain)
+        if info.rc == 0:
+            self._unsent.append((info, captured))
+            self._note_sent()
+        return info.rc == 0
+
+    def _note_sent(self) -> None:
+        while self._unsent and self._unsent[0][0].is_published():
+            if (captured := self._unsent.popleft()[1]) is not None:
+                self._on_latency(time.monotonic() - captured)
+
+    def _send_events(self) -> None:
+        while self._client and self._events and len(self._in_flight) < _EVENTS_IN_FLIGHT:
+            event = self._events.popleft()
+            self._in_flight[self._client.publish(*event, qos=1).mid] = event
+
+    def _resend(self) -> None:
+        self._needs_resend = False
+        online = [] if self._stopping.is_set() else [(self._status_topic, "online")]
+        for topic, value in itertools.chain(self._retained.items(), online):
+            self._publish(topic, value, retain=True)
+
+    def _run(self) -> None:
+        pause, short_lived, reported = _RETRY_SECONDS[0], 0, ""
+        while not self._stopping.is_set():
+            started, accepted = time.monotonic(), False
+            try:
+                accepted = self._serve(self._connect())
+                problem = "the connection was lost" if accepted else self._login.refusal
+            except Exception as error:  # a callback's error too: this thread must outlive them all
+                problem = describe(error)
+            self._tried.set()
+            if accepted:
+                brief = time.monotonic() - started < _SHORT_LIVED_SECONDS
+                pause, short_lived = _RETRY_SECONDS[0], short_lived + 1 if brief else 0
+            else:
+                pause, short_lived = min(2 * pause, _RETRY_SECONDS[1]), 0
+            if short_lived >= _CLASH_AFTER:
+                pause = _CLASH_PAUSE_SECONDS
+                problem = f"it keeps dropping us; does another client use the id {self._login.client_id!r}?"
+            if (accepted or problem != reported) and not self._stopping.is_set():
+                log.warning("broker %s: %s; trying again", self._broker, problem)
+                reported = problem
+            self._stopping.wait(pause)
+
+    def _connect(self) -> Client:
+        client = self._login.client()
+        client.will_set(self._status_topic, "offline", qos=1, retain=True)
+        client.on_publish = lambda _, __, mid, *___: self._in_flight.pop(mid, None)  # type: ignore[assignment]
+        client.on_message = self._on_birth
+        self._login.connect(client)
+        return client
+
+    def _serve(self, client: Client) -> bool:
+        """Run one connection to its end. True if the broker had accepted it."""
+        link: Any = client.socket()
+        accepted = False
+        try:
+            link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            poll = select.poll()  # select() fails once a process has a thousand files open
+            while client.socket():
+                poll.register(link, select.POLLIN | (select.POLLOUT if client.want_write() else 0))
+                ready = (isinstance(link, ssl.SSLSocket) and link.pending()) or poll.poll(1000)
+                with self._lock:
+                    if ready:
+                        client.loop_read()
+                    if client.is_connected() and not accepted:
+                        self._client, accepted = client, True
+                        self._greet(client)
+                    if self._needs_resend:
+                        self._resend()
+                    self._send_events()
+                    if client.loop_write() or client.loop_misc():
+                        break
+                    self._note_sent()
+        except (OSError, ValueError):
+            if client.socket():  # else a failed write on another thread has closed it
+                raise
+        finally:
+            with self._lock:
+                self._client = None
+                self._unsent.clear()
+                self._events.extendleft(reversed(self._in_flight.values()))
+                self._in_flight.clear()
+                link.close()
+        return accepted
+
+    def _greet(self, client: Client) -> None:
+        log.info("connected to the broker at %s", self._broker)
+        if self._birth_topic:
+            client.subscribe(self._birth_topic)
+        self._resend()
+        self._tried.set()
+
+    def _on_birth(self, _: Client, __: Any, message: Any) -> None:
+        self._needs_resend |= message.payload == b"online"

@@ -1,0 +1,1 @@
+"""Where audio comes from. Each source fills a feed from a thread of its own."""

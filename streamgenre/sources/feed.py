@@ -1,0 +1,75 @@
+"""What a capture thread hands to the daemon's loop."""
+
+import threading
+import time
+from collections.abc import Callable
+
+import numpy as np
+
+from streamgenre.audio.decode import Block
+from streamgenre.audio.ring import RingBuffer
+from streamgenre.errors import AudioError
+
+
+class Feed:
+    """One thread writes and the loop reads. `wake` must not block: a card's callback calls it."""
+
+    def __init__(self, channels: tuple[int, ...], wake: Callable[[], None]) -> None:
+        self.channels = [channel - 1 for channel in channels]
+        self.stopped = threading.Event()
+        self.ring: RingBuffer | None = None
+        self.problem = ""
+        self.title = ""
+        self.ended = False
+        self.overflow_samples = 0
+        self.reopenings = 0
+        self._wake = wake
+        self._room = threading.Event()
+
+    def prepare(self, sample_rate: int, channels: int, seconds: int) -> None:
+        """Make a ring for this format, unless the present one suits."""
+        if self.channels and max(self.channels) >= channels:
+            raise AudioError(f"it has {channels} channels, so no channel {max(self.channels) + 1}")
+        wanted = (sample_rate, len(self.channels) or channels)
+        if self.ring is None or (self.ring.sample_rate, self.ring.channels) != wanted:
+            self.ring = RingBuffer(*wanted, seconds)
+
+    def write(self, samples: np.ndarray) -> None:
+        """Copy (channels, frames) into the ring, without waiting."""
+        assert self.ring is not None
+        if self.ring.write(samples[self.channels] if self.channels else samples, time.monotonic()):
+            self.problem = ""
+            self._wake()
+
+    def put(self, second: Block, *, ring_seconds: int, patience: float | None) -> None:
+        """Write a decoded second, after waiting up to `patience` (None: for ever) for room."""
+        while ring := self.ring:
+            self._room.clear()
+            blocked = ring.full if ring.sample_rate == second.sample_rate else ring.waiting
+            if not self.channels and ring.channels != len(second.samples):
+                blocked = ring.waiting
+            if not blocked or self.stopped.is_set() or not self._room.wait(patience):
+                break
+        self.prepare(second.sample_rate, len(second.samples), ring_seconds)
+        self.write(second.samples)
+
+    def take(self) -> tuple[Block, float, int] | None:
+        taken = self.ring.read() if self.ring else None
+        self._room.set()
+        return taken
+
+    @property
+    def waiting(self) -> int:
+        return self.ring.waiting if self.ring else 0
+
+    def fail(self, problem: str) -> None:
+        self.problem = problem
+        self._wake()
+
+    def end(self) -> None:
+        self.ended = True
+        self._wake()
+
+    def stop(self) -> None:
+        self.stopped.set()
+        self._room.set()

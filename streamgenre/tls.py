@@ -1,0 +1,31 @@
+"""TLS for brokers and streams. Certificates and host names are always verified."""
+
+import functools
+import os
+import ssl
+
+from streamgenre.errors import ConfigError
+
+
+def client_context(ca_file: str = "", cert_file: str = "", key_file: str = "") -> ssl.SSLContext:
+    for file in filter(None, (ca_file, cert_file, key_file)):
+        if not os.access(file, os.R_OK):
+            raise ConfigError(f"{file}: no such file, or no right to read it")
+    if not (ca_file or cert_file):
+        return _system_context()
+    try:
+        context = ssl.create_default_context(cafile=ca_file or None)
+        if cert_file:
+            context.load_cert_chain(cert_file, key_file or None, password="")
+    except OSError:
+        files = ", ".join(filter(None, (ca_file, cert_file, key_file)))
+        raise ConfigError(
+            f"{files}: not PEM certificates with a matching, unencrypted key"
+        ) from None
+    return context
+
+
+@functools.cache
+def _system_context() -> ssl.SSLContext:
+    """Shared, because each copy of the system's certificates takes a megabyte."""
+    return ssl.create_default_context()

@@ -1,0 +1,1 @@
+"""The `streamgenre-train` command: a parser, and a module for each subcommand."""

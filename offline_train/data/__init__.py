@@ -1,0 +1,1 @@
+"""Finding labelled audio, checking it, and splitting it by artist."""

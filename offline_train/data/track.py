@@ -1,0 +1,37 @@
+"""One labelled file."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+SPLITS = ("train", "valid", "test")
+# These labels name no genre: talk, sound that is neither talk nor music, and music of no listed genre.
+SPEECH, NOISE, OTHER = "speech", "noise", "other"
+
+
+@dataclass(frozen=True)
+class Track:
+    """Several labels mean that any of them is right. None means unlabelled music."""
+
+    file: Path
+    labels: tuple[str, ...]
+    artist: str = ""
+    split: str = ""
+    collection: str = ""
+
+    @property
+    def genres(self) -> tuple[str, ...]:
+        return tuple(x for x in self.labels if x.casefold() not in (SPEECH, NOISE, OTHER))
+
+    @property
+    def state(self) -> str:
+        folded = [label.casefold() for label in self.labels]
+        return next((state for state in (SPEECH, NOISE) if state in folded), "music")
+
+    @property
+    def is_other(self) -> bool:
+        return bool(self.labels) and not self.genres and self.state == "music"
+
+
+def genres_of(tracks: Iterable[Track]) -> list[str]:
+    return sorted({genre for track in tracks for genre in track.genres})

@@ -1,0 +1,5 @@
+from streamgenre.errors import StreamgenreError
+
+
+class DataError(StreamgenreError):
+    """Training data that cannot be used as it is."""

@@ -1,0 +1,1 @@
+"""How good a model is, measured through the path that the daemon runs."""

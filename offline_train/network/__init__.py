@@ -1,0 +1,1 @@
+"""The streaming DenseNet/BiLSTM network, and its export to a model file."""

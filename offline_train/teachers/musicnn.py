@@ -1,0 +1,147 @@
+"""Move the weights of musicnn (Pons and Serra, 2019) into the tagger branch."""
+
+from itertools import pairwise
+from pathlib import Path
+
+import onnx
+import torch
+from onnx.numpy_helper import to_array
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from offline_train.network import tagger
+from offline_train.network.encoder import POOL_SECONDS, pad_start
+from offline_train.network.frontend import FRAMES_PER_SECOND, LogMel
+
+FILE = "MSD_musicnn.onnx"
+
+_EPSILON = 1e-3
+_USUAL_LOG_MEL = 1.6
+# The graph lists its first convolutions as 32, 64 and 128 frames, then 38 and 67 bands. Its
+# features stand in this order, and our banks take these of them.
+_FEATURE_ORDER = (3, 4, 2, 1, 0)
+_BANK_SOURCES = ((0,), (1,), (2, 3), (4,))
+
+
+class _Weights:
+    """The graph's constants, by operator and in the graph's order."""
+
+    def __init__(self, path: Path) -> None:
+        self._graph = onnx.load(path).graph
+        values = {tensor.name: torch.tensor(to_array(tensor)) for tensor in self._graph.initializer}
+        # Denormal numbers make a CPU many times slower.
+        self._values = {name: value * (value.abs() > 1e-12) for name, value in values.items()}
+        self.convs = self.of("Conv")
+        self.norms = []
+        for gamma, beta, mean, variance in self.of("BatchNormalization"):
+            scale = gamma / (variance + _EPSILON).sqrt()
+            self.norms.append((scale, beta - mean * scale))
+
+    def of(self, operator: str) -> list[list[Tensor]]:
+        nodes = (node for node in self._graph.node if node.op_type == operator)
+        found = (
+            [self._values[name] for name in node.input if name in self._values] for node in nodes
+        )
+        return [constants for constants in found if constants]
+
+
+@torch.no_grad()
+def inherit(folder: Path, banks: tagger.FilterBanks, middle: tagger.Middle) -> None:
+    weights = _Weights(folder / FILE)
+    kept, constants = _inherit_banks(weights, banks)
+
+    kernels = [weights.convs[5 + index][0][:, 0].transpose(1, 2) for index in range(3)]
+    biases = [weights.convs[5 + index][1] for index in range(3)]
+    scales, shifts = ([weights.norms[6 + index][part] for index in range(3)] for part in (0, 1))
+    # The residual sums tie the layers' channels together, so all are sorted as the first is.
+    order = (kernels[0].flatten(1).norm(dim=1) * scales[0].abs()).argsort(descending=True)
+    live = order[: tagger.MIDDLE_CHANNELS[0]]
+    dead_outputs = (F.relu(biases[0]) * scales[0] + shifts[0]).index_fill(0, live, 0)
+    biases[0] = biases[0] + kernels[0].sum(2) @ constants
+    biases[1] = biases[1] + kernels[1].sum(2) @ dead_outputs
+    shifts[1] = shifts[1] + dead_outputs
+    for index, (inputs, outputs) in enumerate(pairwise((kept, live, order, order))):
+        kernel = kernels[index][outputs][:, inputs]
+        _load(middle.layers[index], weight=kernel, bias=biases[index][outputs])
+        _load(middle.norms[index], scale=scales[index][outputs], shift=shifts[index][outputs])
+
+    (pool_scale,), (scale,) = weights.of("Mul")
+    (pool_shift,), (bias,), (shift,), _ = weights.of("Add")
+    dense = weights.of("MatMul")[0][0].T
+    bias = bias + dense @ pool_shift
+    dense = (dense * pool_scale).unflatten(1, (-1, 2))  # each channel's maximum, then its mean
+    unchanging = torch.cat([constants, dead_outputs])
+    bias += dense[:, : len(unchanging)].sum(2) @ unchanging
+    middle_channels = torch.cat([live, order + len(order), order + 2 * len(order)])
+    channels = torch.cat([kept, middle_channels + len(constants)])
+    _load(middle.embed, weight=dense[:, channels].transpose(1, 2), bias=bias)
+    _load(middle.embed_norm, scale=scale, shift=shift)
+
+
+def _inherit_banks(weights: _Weights, banks: tagger.FilterBanks) -> tuple[Tensor, Tensor]:
+    """Keep the strongest filters. Return their places, and the usual outputs of the others."""
+    gain, offset = weights.norms[0]
+    kernels = [weights.convs[index][0][:, 0].transpose(1, 2) for index in _FEATURE_ORDER]
+    sums = torch.cat([kernel.sum((1, 2)) for kernel in kernels])
+    biases = torch.cat([weights.convs[index][1] for index in _FEATURE_ORDER]) + offset * sums
+    scales, shifts = (
+        torch.cat([weights.norms[1 + index][part] for index in _FEATURE_ORDER]) for part in (0, 1)
+    )
+    strengths = torch.cat([kernel.flatten(1).norm(dim=1) for kernel in kernels]) * scales.abs()
+    places = torch.arange(len(scales)).split([len(kernel) for kernel in kernels])
+    signs = torch.where(scales < 0, -1.0, 1.0)
+
+    kept = []
+    for bank, sources, (filters, _, frames, _) in zip(
+        banks.banks, _BANK_SOURCES, tagger.BANKS, strict=True
+    ):
+        candidates = torch.cat([places[source] for source in sources])
+        best = strengths[candidates].topk(filters).indices
+        kernel = torch.cat([_shortened(kernels[source], frames) for source in sources])[best]
+        chosen = candidates[best]
+        _load(bank, weight=kernel * gain * signs[chosen, None, None], bias=(biases * signs)[chosen])
+        kept.append(chosen)
+    chosen = torch.cat(kept)
+    banks.signs.copy_(signs[chosen, None])
+    _load(banks.norm, scale=scales[chosen], shift=shifts[chosen])
+    constants = F.relu(biases + gain * sums * _USUAL_LOG_MEL) * scales + shifts
+    return chosen, constants.index_fill(0, chosen, 0)
+
+
+def _shortened(kernel: Tensor, frames: int) -> Tensor:
+    """The middle of a temporal kernel, with each cut tail's sum spread over that end."""
+    cut = (kernel.shape[-1] - frames) // 2
+    if not cut:
+        return kernel
+    middle, edge = kernel[..., cut:-cut].clone(), frames // 8
+    middle[..., :edge] += kernel[..., :cut].sum(-1, keepdim=True) / edge
+    middle[..., -edge:] += kernel[..., -cut:].sum(-1, keepdim=True) / edge
+    return middle
+
+
+def _load(module: nn.Module, **values: Tensor) -> None:
+    for name, value in values.items():
+        parameter = module.get_parameter(name)
+        parameter.copy_(value.reshape(parameter.shape))
+
+
+class Musicnn(nn.Module):
+    """The tagger branch on every frame and with musicnn's own weights."""
+
+    def __init__(self, folder: Path, stride: int = 1) -> None:
+        super().__init__()
+        self.log_mel = LogMel()
+        self.banks = tagger.FilterBanks(stride)
+        self.middle = tagger.Middle(stride)
+        inherit(folder, self.banks, self.middle)
+
+    @torch.no_grad()
+    def forward(self, audio: Tensor) -> Tensor:
+        """(seconds × rate) to (seconds, EMBEDDING): each row tells of the last three seconds."""
+        peaks = self.banks(pad_start(self.log_mel.from_start(audio[None])))
+        tags = self.middle(F.pad(peaks, (self.middle.context, 0)))
+        before = (POOL_SECONDS - 1, 0)
+        maxima = F.pad(F.max_pool1d(tags, FRAMES_PER_SECOND), before, "replicate")
+        means = F.pad(F.avg_pool1d(tags, FRAMES_PER_SECOND), before, "replicate")
+        pooled = F.max_pool1d(maxima, POOL_SECONDS, 1), F.avg_pool1d(means, POOL_SECONDS, 1)
+        return self.middle.embedding(*pooled)[0].T

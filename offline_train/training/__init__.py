@@ -1,0 +1,1 @@
+"""Fitting the streaming network, from teachers, from nothing, or from another model."""

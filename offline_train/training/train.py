@@ -1,0 +1,108 @@
+"""Train a whole network, with teachers or without, and make a model file of it."""
+
+import logging
+import math
+from collections import Counter
+from pathlib import Path
+
+import torch
+from msgspec.structs import replace
+
+from offline_train.data.split import in_split
+from offline_train.data.store import Clip
+from offline_train.data.track import genres_of
+from offline_train.errors import DataError
+from offline_train.network.export import export_graphs, with_genre_layer
+from offline_train.network.frontend import SAMPLE_RATE
+from offline_train.network.head import STATES, WINDOW_SECONDS
+from offline_train.network.network import Network
+from offline_train.teachers import musicnn
+from offline_train.teachers.targets import Targets, teach
+from offline_train.training import linear
+from offline_train.training.embeddings import examples_of
+from offline_train.training.loop import Recipe, fit
+from offline_train.training.pieces import PieceMaker
+from offline_train.training.shards import PIECES_PER_SHARD, make_shards
+from offline_train.training.workspace import fingerprint
+from streamgenre.model.file import DEFAULT_MODEL, Card, ModelFile
+from streamgenre.model.providers import CPU
+from streamgenre.model.runtime import Graphs
+
+log = logging.getLogger(__name__)
+
+_USES_OF_A_PIECE = 10
+
+
+def train_network(
+    clips: list[Clip], recipe: Recipe, work: Path, *, teachers: Path | None, name: str
+) -> ModelFile:
+    """Fits on `train` and calibrates on `valid`. Run again with the same `work`, it resumes."""
+    train = in_split(clips, "train")
+    genres = genres_of(clip.track for clip in train)
+    valid = [clip for clip in in_split(clips, "valid") if set(clip.track.genres) & set(genres)]
+    if not valid:
+        raise DataError("no labelled track is left for validation: each label needs two artists")
+    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    log.info("training on %d tracks, on %s; %d more validate", len(train), device, len(valid))
+    torch.set_flush_denormal(True)
+    torch.manual_seed(recipe.seed)
+    network = Network(len(genres))
+    targets = _learn_from(teachers, network, train, genres, work).to(device) if teachers else None
+    network.to(device)
+
+    data = fingerprint([(x.digest, x.track.labels) for x in train], recipe.seed, bool(teachers))
+    shards = make_shards(
+        PieceMaker(train, device),
+        network.encoder,
+        work / f"shards-{data}",
+        count=math.ceil(recipe.steps * recipe.batch / PIECES_PER_SHARD / _USES_OF_A_PIECE),
+        seed=recipe.seed,
+        frozen_banks=bool(teachers),
+    )
+    right = linear.right_genres([clip.track for clip in train], genres).to(device)
+    fit(
+        network, shards, right, targets, recipe, work / f"checkpoint-{fingerprint(data, recipe)}.pt"
+    )
+
+    knows_states = {clip.track.state for clip in train} == set(STATES)
+    card = Card(
+        name=name,
+        genres=tuple(genres),
+        states=STATES if knows_states else (),
+        sample_rate=SAMPLE_RATE,
+        window_seconds=WINDOW_SECONDS,
+        training_data={
+            "tracks": dict(Counter(clip.track.collection or "all" for clip in train)),
+            "teachers": ["musicnn (MSD)", "YAMNet"] if teachers else [],
+            "steps": recipe.steps,
+            "seed": recipe.seed,
+        },
+        notices=DEFAULT_MODEL.with_name("NOTICE").read_text("utf-8") if teachers else "",
+    )
+    return _calibrated(ModelFile(card, *export_graphs(network)), network, valid)
+
+
+def _learn_from(
+    teachers: Path, network: Network, clips: list[Clip], genres: list[str], work: Path
+) -> Targets:
+    """What is inherited stays frozen: tuning it on so little music makes it worse."""
+    encoder, layer = network.encoder, network.head.genre
+    musicnn.inherit(teachers, encoder.banks, encoder.trunk.middle)
+    targets = teach(clips, genres, teachers, work / "teachers")
+    layer.load_state_dict(targets.genre_layer._asdict())
+    for inherited in (encoder.banks, encoder.trunk.middle, layer):
+        inherited.requires_grad_(False)
+    return targets
+
+
+def _calibrated(model: ModelFile, network: Network, valid: list[Clip]) -> ModelFile:
+    examples = examples_of(valid, Graphs(model, CPU, 1), list(model.card.genres))
+    layer = linear.Layer(network.head.genre.weight.detach(), network.head.genre.bias.detach())
+    logits = layer(examples.embeddings)
+    temperature = linear.best_temperature(logits, examples)
+    scores = {
+        "accuracy": round(linear.accuracy(logits, examples), 4),
+        "measured_by": f"{len(valid)} validation tracks",
+    }
+    card = replace(model.card, temperature=temperature, scores=scores)
+    return ModelFile(card, model.encoder, with_genre_layer(model.head, *layer.cooled(temperature)))

@@ -80,7 +80,7 @@ def _load(track: Track, folder: Path, sample_rate: int) -> Clip:
     if not summary.exists():
         samples = _decode(track.file, sample_rate)
         np.save(cache, samples)
-        digest = hashlib.sha256(samples).hexdigest()
+        digest = hashlib.sha256(samples.data).hexdigest()
         partial = cache.with_suffix(".partial")
         partial.write_text(json.dumps([len(samples) // sample_rate, digest, _artist(track.file)]))
         partial.replace(summary)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 SPLITS = ("train", "valid", "test")
-# These labels name no genre: talk, sound that is neither talk nor music, and music of no listed genre.
+# These name no genre: talk, sound that is neither talk nor music, and music of another kind.
 SPEECH, NOISE, OTHER = "speech", "noise", "other"
 
 

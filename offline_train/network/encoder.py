@@ -45,7 +45,7 @@ class Texture(nn.Module):
 
     def forward(self, mel: Tensor) -> Tensor:
         image = mel[:, None, :, tagger.MEL_CONTEXT - self.context :]
-        return self.mix.forward(self.layers(image - 1.5).flatten(1, 2))  # type: ignore[no-any-return]
+        return self.mix(self.layers(image - 1.5).flatten(1, 2))
 
 
 class DenseBlock(nn.Module):
@@ -158,7 +158,7 @@ class Encoder(nn.Module):
         self.context_size = sum(self._sizes)
 
     def forward(self, audio: Tensor, context: Tensor) -> tuple[Tensor, Tensor]:
-        """Whole seconds of audio and a flat context (zeros at a start), to encodings and the next."""
+        """Whole seconds and a flat context (zeros at a start), to encodings and the next one."""
         tail, powers, past_mel, *trunk_context = (
             part.reshape(-1, *shape)
             for part, shape in zip(context.split(self._sizes, 1), self._shapes, strict=True)

@@ -61,7 +61,7 @@ class FilterBanks(nn.Module):
             responses = bank(image[..., before : -after or None])
             positions = (BANDS - bands) // band_stride + 1
             peaks.append(F.max_pool2d(responses, (positions, 1)))
-        return self.norm.forward(F.relu(torch.cat(peaks, 1).flatten(2) * self.signs))
+        return self.norm(F.relu(torch.cat(peaks, 1).flatten(2) * self.signs))
 
 
 class Middle(nn.Module):
@@ -95,4 +95,4 @@ class Middle(nn.Module):
 
     def embedding(self, maxima: Tensor, means: Tensor) -> Tensor:
         """musicnn's embedding, from each channel's maximum and mean over three seconds."""
-        return self.embed_norm.forward(F.relu(self.embed(torch.cat([maxima, means], 1))))
+        return self.embed_norm(F.relu(self.embed(torch.cat([maxima, means], 1))))

@@ -1,4 +1,4 @@
-"""What the teachers say of each clean clip. The student must say the same of its degraded copies."""
+"""What the teachers say of each clean clip. The student must say the same of spoilt copies."""
 
 from pathlib import Path
 from typing import NamedTuple

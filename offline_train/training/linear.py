@@ -62,7 +62,7 @@ def accuracy(logits: Tensor, examples: Examples) -> float:
     return float((hits * examples.weights).sum() / examples.weights.sum())
 
 
-@torch.enable_grad()  # type: ignore[no-untyped-call, untyped-decorator, unused-ignore]
+@torch.enable_grad()
 def fit_layer(examples: Examples, *, strength: float = STRENGTH, balance: float = 0.5) -> Layer:
     """`strength` is scikit-learn's C per clip. `balance` 1 makes all genres count the same.
 
@@ -83,10 +83,10 @@ def fit_layer(examples: Examples, *, strength: float = STRENGTH, balance: float 
         optimiser.zero_grad()
         errors = -(targets * (inputs @ weight.T + bias).log_softmax(1)).sum()
         total = (errors + weight.square().sum() / (2 * strength)) / targets.sum()
-        total.backward()  # type: ignore[no-untyped-call]
+        total.backward()
         return total
 
-    optimiser.step(objective)  # type: ignore[no-untyped-call]
+    optimiser.step(objective)
     unscaled = weight.detach() / scale
     return Layer(unscaled, bias.detach() - unscaled @ mean)
 

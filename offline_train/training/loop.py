@@ -69,7 +69,7 @@ def fit(
         with torch.autocast(device.type, torch.bfloat16, enabled=mixed_precision):
             loss = _loss(network, batch, right, targets, recipe)
         optimiser.zero_grad()
-        loss.backward()  # type: ignore[no-untyped-call]
+        loss.backward()
         torch.nn.utils.clip_grad_norm_(network.parameters(), 5.0)
         optimiser.step()
         if step % 20 == 0:

@@ -1,4 +1,4 @@
-"""Pieces as features on disk, so that augmentation and the frozen layers run once, not per epoch."""
+"""Pieces as features on disk, so that augmentation and the frozen layers run only once."""
 
 import os
 from concurrent.futures import ThreadPoolExecutor

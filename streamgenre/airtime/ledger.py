@@ -110,13 +110,15 @@ class Ledger:
         return first, last
 
     def totals(self, source: str, start: int, end: int) -> list[tuple[int, str, str, bytes]]:
-        query = "SELECT day, state, genre, quarters FROM totals WHERE source = ? AND day BETWEEN ? AND ?"
+        query = """SELECT day, state, genre, quarters FROM totals
+                   WHERE source = ? AND day BETWEEN ? AND ?"""
         return self._db.execute(query, (source, start // DAY, (end - 1) // DAY)).fetchall()
 
     def segments(self, source: str, start: int, end: int) -> Iterator[Segment]:
         """Those that reach into the span, cut to it."""
         query = """SELECT max(start, ?2), min(end, ?3), state, genre, title FROM segments
-                   WHERE source = ?1 AND end > ?2 AND end <= ?3 + 86400 AND start < ?3 ORDER BY end"""
+                   WHERE source = ?1 AND end > ?2 AND end <= ?3 + 86400 AND start < ?3
+                   ORDER BY end"""
         return map(Segment._make, self._db.execute(query, (source, start, end)))
 
 

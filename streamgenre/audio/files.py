@@ -1,14 +1,16 @@
 """Which files of a folder are audio."""
 
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
 # FFmpeg reads too many formats to list, so this lists what usually lies beside the audio.
-_NOT_AUDIO = frozenset(
-    """7z accurip asd bak bmp csv cue dat db doc docx exe ffp gif gz htm html ico ini jpeg jpg json
-    lnk log lrc m3u m3u8 md md5 mf nfo npy npz ods pdf pk pkf pls png py rar reapeaks rtf sdp sfk sfv
-    sgmodel sqlite srt svg tar tif tiff toml tsv txt url webp xls xlsx xml xspf yaml yml zip""".split()  # noqa: SIM905
+_NOT_AUDIO = re.compile(
+    r"\.(7z|accurip|asd|bak|bmp|csv|cue|db|docx?|exe|ffp|gif|gz|html?|ico|ini|jpe?g|json|lnk|log"
+    r"|lrc|m3u8?|md5?|mf|nfo|np[yz]|ods|pdf|pkf?|pls|png|py|rar|reapeaks|rtf|sdp|sf[kv]|sgmodel"
+    r"|sqlite|srt|svg|tar|tiff?|toml|tsv|txt|url|webp|xlsx?|xml|xspf|ya?ml|zip)$",
+    re.IGNORECASE,
 )
 
 
@@ -26,7 +28,7 @@ def audio_files(folder: Path) -> Iterator[Path]:
         seen.add(real)
         folders[:] = sorted(name for name in folders if not is_hidden(name))
         for name in sorted(names):
-            if not is_hidden(name) and Path(name).suffix[1:].lower() not in _NOT_AUDIO:
+            if not is_hidden(name) and not _NOT_AUDIO.search(name):
                 yield Path(parent, name)
     yield from (Path(error.filename) for error in unreadable)
 

@@ -29,6 +29,6 @@ def main(options: argparse.Namespace) -> int:
         portaudio.find("default", portaudio.inputs())
     daemon = Daemon(fast=options.fast, print_json=options.json, live_lines=live_lines)
     status = daemon.run(settings, lambda: settings_from(options))
-    # Capture threads may be stuck inside FFmpeg or PortAudio, where a tidy exit would wait or crash.
+    # A capture thread may be stuck in FFmpeg or PortAudio, where a tidy exit would hang or crash.
     sys.stdout.flush()
     os._exit(status)

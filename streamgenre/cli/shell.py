@@ -6,20 +6,20 @@ import os
 import sys
 from collections.abc import Iterator
 from importlib import import_module
-from typing import NoReturn, TextIO
+from typing import Any, NoReturn, TextIO
 
 from streamgenre.errors import ConfigError, ModelError, StreamgenreError
 
-BAD_SETTINGS = 2  # systemd is told not to restart on this
+_BAD_SETTINGS = 2
 _INTERRUPTED = 130
 
 
 class Parser(argparse.ArgumentParser):
     _known_options: set[str] = set()  # noqa: RUF012 (shared with the subcommands' parsers)
 
-    def add_argument(self, *names: str, **settings: object) -> argparse.Action:  # type: ignore[override]
+    def add_argument(self, *names: str, **settings: Any) -> argparse.Action:
         self._known_options.update(names)
-        return super().add_argument(*names, **settings)  # type: ignore[arg-type]
+        return super().add_argument(*names, **settings)
 
     def error(self, message: str) -> NoReturn:
         from streamgenre.config.values import redacted, suggestion
@@ -28,7 +28,7 @@ class Parser(argparse.ArgumentParser):
         hint = (
             suggestion(next(options, ""), self._known_options) if "unrecognized" in message else ""
         )
-        self.exit(BAD_SETTINGS, f"{self.prog}: {redacted(message)}{hint or ' (see --help)'}\n")
+        self.exit(_BAD_SETTINGS, f"{self.prog}: {redacted(message)}{hint or ' (see --help)'}\n")
 
 
 def at_least_one(text: str) -> int:
@@ -46,7 +46,7 @@ def run_command(program: str, module: str, options: argparse.Namespace) -> int:
         sys.stdout.flush()
     except StreamgenreError as error:
         print(f"{program}: {error}", file=sys.stderr)
-        return BAD_SETTINGS if isinstance(error, ConfigError | ModelError) else 1
+        return _BAD_SETTINGS if isinstance(error, ConfigError | ModelError) else 1
     except BrokenPipeError:  # as under `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1

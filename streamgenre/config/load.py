@@ -112,9 +112,14 @@ def _prepare(table: dict[str, Any], kind: type[msgspec.Struct], path: Path, with
             for inner in value if isinstance(value, list) else [value]:
                 if isinstance(inner, dict):
                     _prepare(inner, _TABLES[key], path, f"{within}{key}.")
-        elif isinstance(value, str) and value and value != "default":
-            if key in _PATHS or (key == "input" and values.is_path(value)):
-                table[key] = str(path.parent / os.path.expanduser(value))
+        elif isinstance(value, str) and _names_a_file(key, value):
+            table[key] = str(path.parent / os.path.expanduser(value))
+
+
+def _names_a_file(key: str, value: str) -> bool:
+    return value not in ("", "default") and (
+        key in _PATHS or (key == "input" and values.is_path(value))
+    )
 
 
 def _nearest_setting(key: str, kind: type[msgspec.Struct]) -> str:

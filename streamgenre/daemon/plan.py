@@ -1,4 +1,4 @@
-"""Settings, checked against the world: all that a start or a reload needs before it changes anything."""
+"""Settings, checked against the world: all that a start or reload needs before it acts."""
 
 from dataclasses import dataclass
 

@@ -34,7 +34,7 @@ class Snapshot(NamedTuple):
 
 class Metrics(Collector):
     def __init__(self, snapshot: Callable[[], Snapshot]) -> None:
-        prometheus.disable_created_metrics()  # type: ignore[no-untyped-call]
+        prometheus.disable_created_metrics()
         self._snapshot = snapshot
         self.registry = prometheus.CollectorRegistry()
         self.latency = self._histogram(

@@ -147,8 +147,8 @@ class Mqtt:
             else:
                 pause, short_lived = min(2 * pause, _RETRY_SECONDS[1]), 0
             if short_lived >= _CLASH_AFTER:
-                pause = _CLASH_PAUSE_SECONDS
-                problem = f"it keeps dropping us; does another client use the id {self._login.client_id!r}?"
+                pause, own_id = _CLASH_PAUSE_SECONDS, self._login.client_id
+                problem = f"it keeps dropping us; does another client use the id {own_id!r}?"
             if (accepted or problem != reported) and not self._stopping.is_set():
                 log.warning("broker %s: %s; trying again", self._broker, problem)
                 reported = problem

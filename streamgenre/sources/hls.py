@@ -3,11 +3,13 @@
 import http.client
 import io
 import time
+from http import HTTPStatus
 
 import av
 from av.container import InputContainer
 
 from streamgenre.errors import AudioError
+from streamgenre.sources.trap import Trap
 from streamgenre.sources.web import TIMEOUT_SECONDS, WebClient
 
 _MAX_SEGMENT_BYTES = 64 << 20
@@ -19,41 +21,54 @@ _OPTIONS = {"live_start_index": "-2", "http_persistent": "0", "http_multiple": "
 class Hls:
     def __init__(self, client: WebClient) -> None:
         self._client = client
-        self._newest_playlist = b""
-        self._stale_playlist = b""
+        self._newest_playlist = self._played_playlist = self._stale_playlist = b""
 
-    def open(self, url: str, playlist: bytes) -> InputContainer:
+    def open(self, url: str, playlist: bytes, trap: Trap) -> InputContainer:
         # Opening a frozen playlist again would pass its last segments off as live audio.
-        self._stale_playlist = self._newest_playlist
+        self._stale_playlist = self._played_playlist
+        fetch = trap.guard(self._fetch)
         container = av.open(
-            self._file(url, playlist),
+            _as_file(url, self._noted(playlist)),
             "r",
             "hls",
             container_options=_OPTIONS,
             metadata_errors="replace",
             timeout=(4 * TIMEOUT_SECONDS, TIMEOUT_SECONDS + 1),
-            io_open=self._fetch,
+            io_open=lambda address, _, options: _as_file(address, fetch(address, options)),
         )
         for stream in container.streams:  # else every variant of the programme is downloaded
             if stream is not next(iter(container.streams.audio), None):
                 stream.discard = av.stream.Discard.all
         return container
 
-    def _fetch(self, url: str, flags: int, options: dict[str, str]) -> io.BytesIO:
+    def _fetch(self, url: str, options: dict[str, str]) -> bytes:
         headers = {}
         if "end_offset" in options:
             headers["Range"] = f"bytes={options.get('offset', 0)}-{int(options['end_offset']) - 1}"
         with self._client.get(url, headers) as response:
-            return self._file(url, read_whole(response, _MAX_SEGMENT_BYTES))
+            content = read_whole(response, _MAX_SEGMENT_BYTES)
+        # FFmpeg seeks to the range's start in what it takes for the whole file.
+        skipped = (
+            int(options.get("offset", 0)) if response.status == HTTPStatus.PARTIAL_CONTENT else 0
+        )
+        if skipped > _MAX_SEGMENT_BYTES:
+            raise AudioError("its byte ranges reach past 64 MiB")
+        return bytes(skipped) + self._noted(content)
 
-    def _file(self, url: str, content: bytes) -> io.BytesIO:
-        if b"#EXTINF" in content[:4096]:
+    def _noted(self, content: bytes) -> bytes:
+        if not content.startswith(b"#EXTM3U"):
+            self._played_playlist = self._newest_playlist
+        elif b"#EXTINF" in content:
             if content == self._stale_playlist:
                 raise AudioError("its playlist has stopped advancing")
             self._newest_playlist = content
-        file = io.BytesIO(content)
-        file.name = url  # FFmpeg resolves relative addresses against this
-        return file
+        return content
+
+
+def _as_file(url: str, content: bytes) -> io.BytesIO:
+    file = io.BytesIO(content)
+    file.name = url  # FFmpeg resolves relative addresses against this
+    return file
 
 
 def read_whole(response: http.client.HTTPResponse, limit: int) -> bytes:

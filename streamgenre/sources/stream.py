@@ -4,7 +4,7 @@ import contextlib
 import http.client
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from urllib.parse import quote, urljoin, urlsplit
 
 import av
@@ -17,6 +17,7 @@ from streamgenre.errors import AudioError
 from streamgenre.sources.feed import Feed
 from streamgenre.sources.hls import Hls, read_whole
 from streamgenre.sources.icy import IcyReader
+from streamgenre.sources.trap import Trap
 from streamgenre.sources.web import TIMEOUT_SECONDS, WebClient, describe
 
 MAX_BURST_SECONDS = 30
@@ -63,7 +64,7 @@ class Stream:
             feed.reopenings += 1
 
     def _seconds(self, opened: contextlib.ExitStack) -> Iterator[Block]:
-        """Whole seconds, at most a burst ahead of real time. A remainder would delay all later ones."""
+        """Whole seconds, at most a burst ahead of real time. A remainder would delay the rest."""
         self._decoded_at = time.monotonic()
         container = opened.enter_context(self._open(opened))
         for block in decode(container):
@@ -79,49 +80,36 @@ class Stream:
         url = self._settings.input
         if urlsplit(url).scheme not in ("http", "https"):
             return self._open_with_ffmpeg(url)
+        trap = opened.enter_context(Trap())
         for _ in range(_MAX_PLAYLIST_DEPTH):
             response = opened.enter_context(self._client.get(url, {"Icy-MetaData": "1"}))
             if not _PLAYLIST.match(response.peek(16)):
-                return self._open_audio(response)
+                return self._open_audio(response, trap)
             playlist = read_whole(response, _MAX_PLAYLIST_BYTES)
             if b"#EXT-X-" in playlist:
                 self._burst_seconds = 0  # a segment is played out while the next is made
-                return self._hls.open(response.url, playlist)
+                return self._hls.open(response.url, playlist, trap)
             if not (entry := _ENTRY.search(playlist.decode("utf-8-sig", "replace"))):
                 break
             url = urljoin(response.url, entry[1] or entry[2])
         raise AudioError("its playlist leads to no stream")
 
-    def _open_audio(self, response: http.client.HTTPResponse) -> InputContainer:
+    def _open_audio(self, response: http.client.HTTPResponse, trap: Trap) -> InputContainer:
+        def read(size: int) -> bytes:
+            if time.monotonic() - self._decoded_at > _MAX_UNDECODED_SECONDS:
+                raise AudioError("it is not audio that can be decoded")
+            return b"" if self._feed.stopped.is_set() else response.read1(size)
+
         def set_title(title: str) -> None:
             self._feed.title = title
 
         interval = max(0, int(response.headers.get("icy-metaint", 0)))
         if not interval:
             set_title("")
-        audio = IcyReader(
-            self._watched(response.read1), interval, self._settings.title_encoding, set_title
-        )
+        audio = IcyReader(trap.guard(read), interval, self._settings.title_encoding, set_title)
         # What a server sends is only ever decoded: it cannot make FFmpeg open anything else.
         options = _PROBE | {"protocol_whitelist": "none", "ignore_length": "1"}
         return av.open(audio, "r", container_options=options, metadata_errors="replace")
-
-    def _watched(self, read: Callable[[int], bytes]) -> Callable[[int], bytes]:
-        """Gives up on a server whose bytes hold no audio, and fails for good once it has failed."""
-        failed = False
-
-        def watched_read(size: int) -> bytes:
-            nonlocal failed
-            if failed or self._feed.stopped.is_set():
-                return b""
-            failed = True
-            if time.monotonic() - self._decoded_at > _MAX_UNDECODED_SECONDS:
-                raise AudioError("it is not audio that can be decoded")
-            data = read(size)
-            failed = False
-            return data
-
-        return watched_read
 
     def _open_with_ffmpeg(self, url: str) -> InputContainer:
         settings = self._settings

@@ -22,12 +22,9 @@ class _Response(http.client.HTTPResponse):
     """Accepts 'ICY 200 OK', the status line of old SHOUTcast servers."""
 
     def _read_status(self) -> tuple[str, int, str]:
-        try:
-            return super()._read_status()  # type: ignore[misc, no-any-return]
-        except http.client.BadStatusLine as error:
-            if str(error).startswith("ICY 200"):
-                return "HTTP/1.0", 200, "OK"
-            raise
+        if self.fp.peek(4).startswith(b"ICY "):
+            return "HTTP/1.0", int(self.fp.readline(1024).split()[1]), ""
+        return super()._read_status()  # type: ignore[misc, no-any-return]
 
 
 class _Handler(urllib.request.HTTPHandler, urllib.request.HTTPSHandler):

@@ -1,0 +1,42 @@
+groups:
+  - name: streamgenre
+    rules:
+      # The daemon has already applied its hold times, so these two need no `for`.
+      - alert: StreamgenreOffAir
+        expr: streamgenre_alarm{kind=~"dead_air|no_programme|source_lost"} == 1
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.source }} is off air: {{ $labels.kind }}"}
+      - alert: StreamgenreAudioFault
+        expr: streamgenre_alarm{kind!~"dead_air|no_programme|source_lost"} == 1
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.source }}: {{ $labels.kind }}"}
+      - alert: StreamgenreDown
+        expr: up{job="streamgenre"} == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations: {summary: "The daemon does not answer"}
+      - alert: StreamgenreBrokerLost
+        expr: streamgenre_mqtt_connected == 0
+        for: 1m
+        labels: {severity: warning}
+        annotations: {summary: "No connection to the MQTT broker"}
+      - alert: StreamgenreLedgerFailing
+        expr: streamgenre_ledger_ok == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "The airtime ledger cannot be written"}
+      - alert: StreamgenreReloadRefused
+        expr: streamgenre_config_ok == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "The settings on disk are bad, and the next start will fail"}
+      - alert: StreamgenreDroppingAudio
+        expr: rate(streamgenre_dropped_samples_total[2m]) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.source }} loses audio"}
+      - alert: StreamgenreSlow
+        expr: histogram_quantile(0.99, rate(streamgenre_latency_seconds_bucket[5m])) > 0.25
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "Estimates take over 250 ms"}

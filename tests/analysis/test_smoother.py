@@ -1,0 +1,85 @@
+from itertools import groupby
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from streamgenre.analysis.smoother import Smoother
+from streamgenre.analysis.summary import Summary
+from streamgenre.analysis.window import Window
+from streamgenre.audio.conditioner import Levels
+
+GENRES = tuple("abcde")
+MUSIC, SPEECH = [0.98, 0.01, 0.01], [0.01, 0.98, 0.01]
+A, B, FLAT = [0.8, 0.05, 0.05, 0.05, 0.05], [0.05, 0.8, 0.05, 0.05, 0.05], [0.2] * 5
+
+
+def windows(rows):
+    """Rows are (genres, states, level)."""
+    for number, (genres, states, dbfs) in enumerate(rows, 1):
+        yield Window(number, number, Levels(dbfs, (dbfs,), False, 0, 0), list(genres), list(states))
+
+
+def smooth(rows):
+    return list(map(Smoother(GENRES).update, windows(rows)))
+
+
+def music(*genres):
+    return [(own, MUSIC, -20) for own in genres]
+
+
+def runs(values):
+    return [value for value, _ in groupby(values)]
+
+
+@given(st.integers(0, 2**32))
+def test_whatever_comes_in_an_estimate_is_consistent(seed):
+    rng = np.random.default_rng(seed)
+    rows = [
+        (rng.dirichlet([0.3] * 5), rng.dirichlet([0.3] * 3), rng.uniform(-80, 0)) for _ in range(60)
+    ]
+    for (_, _, dbfs), estimate in zip(rows, smooth(rows), strict=True):
+        assert (estimate.state == "silence") == (dbfs < -60)
+        assert (estimate.genre == "none") == (estimate.state != "music")
+        assert sum(estimate.probabilities.values()) == pytest.approx(1)
+        top = max(estimate.probabilities.values())
+        assert estimate.confidence == estimate.probabilities.get(estimate.genre, top)
+
+
+@given(st.integers(0, 2**32), st.integers(5, 200))
+def test_a_real_change_is_followed_soon_whatever_came_before(seed, length):
+    before = np.random.default_rng(seed).dirichlet([0.3] * 5, length)
+    assert {x.genre for x in smooth(music(*before, *[B] * 20))[length + 8 :]} == {"b"}
+
+
+@given(st.integers(0, 2**32))
+def test_a_close_race_does_not_flap(seed):
+    leads = np.random.default_rng(seed).uniform(-0.05, 0.05, 200)
+    race = [[0.49 + lead, 0.49 - lead, 0.02, 0, 0] for lead in leads]
+    assert runs(x.genre for x in smooth(music(*[A] * 5, *race))) == ["a"]
+
+
+def test_a_moments_doubt_changes_nothing_but_lasting_doubt_is_unknown():
+    assert runs(x.genre for x in smooth(music(*[A] * 9, B, *[A] * 9))) == ["a"]
+    assert runs(x.genre for x in smooth(music(*[A] * 9, *[FLAT] * 30))) == ["a", "unknown"]
+    unsure = (A, [0.4, 0.6, 0], -20)
+    assert runs(x.state for x in smooth([*music(*[A] * 5), unsure, *music(A)])) == ["music"]
+
+
+def test_talk_and_silence_end_a_song_and_the_next_starts_afresh():
+    rows = [*music(*[A] * 9), *[(A, SPEECH, -20)] * 3, (A, MUSIC, -90), *music(*[B] * 3)]
+    assert runs((x.state, x.genre) for x in smooth(rows)) == [
+        ("music", "a"),
+        ("speech", "none"),
+        ("silence", "none"),
+        ("music", "b"),
+    ]
+
+
+def test_a_file_has_its_commonest_sound_and_the_genre_of_its_music():
+    summary = Summary(GENRES, 12)
+    for window in windows([*[(B, MUSIC, -90)] * 30, *music(*[A] * 6), *[(B, SPEECH, -20)] * 5]):
+        summary.add(window)
+    assert summary.state == "music"
+    assert summary.probabilities == pytest.approx(A)

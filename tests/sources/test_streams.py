@@ -1,0 +1,216 @@
+"""Streams over HTTP, against a server that misbehaves on purpose."""
+
+import base64
+import itertools
+import os
+import threading
+
+import psutil
+import pytest
+
+from tests.support.audio import ffmpeg
+from tests.support.commands import streamgenre
+from tests.support.waiting import until
+from tests.support.web import with_titles
+
+MP3_BYTES_PER_SECOND = 8_000
+
+
+@pytest.fixture
+def live(music_mp3):
+    def respond(request, **options):
+        request.begin(content_type="audio/mpeg")
+        request.pace(music_mp3.read_bytes() * 4, MP3_BYTES_PER_SECOND, **options)
+
+    return respond
+
+
+@pytest.mark.parametrize("when", ["before the headers", "after some audio"])
+def test_a_stalled_stream_goes_unavailable_and_comes_back(when, serve, run, heard, live, music_mp3):
+    mended = threading.Event()
+
+    def respond(request):
+        if mended.is_set() or request.path == "/good":
+            return live(request)
+        if when == "after some audio" and sum(x == "/bad" for x, _ in server.requests) == 1:
+            request.send(music_mp3.read_bytes()[: 6 * MP3_BYTES_PER_SECOND])
+        return request.hang()
+
+    server = serve(respond)
+    daemon = run(f"bad={server.url}/bad", f"good={server.url}/good")
+    until(lambda: heard.last("bad/alarm/source_lost") == "on")
+    assert heard.last("bad/state") == "unavailable"
+    assert heard.last("bad/alarm/dead_air") == "off"
+    assert daemon.metric("source_up", source="bad") == 0
+    assert daemon.metric("genre_probability", source="bad") is None
+    mended.set()
+    until(lambda: heard.last("bad/alarm/source_lost") == "off")
+    assert heard.last("bad/state") == "music"
+    assert [x["active"] for x in heard.objects("bad/event")] == [True, False]
+    positions = [estimate["end_seconds"] for estimate in heard.objects("good/estimate")]
+    assert positions == list(range(3, len(positions) + 3))
+
+
+def test_sigterm_works_while_a_stream_hangs(serve, run, broker):
+    server = serve(lambda request: request.hang())
+    daemon = run(server.url)
+    until(lambda: server.requests)
+    assert daemon.stop() == 0
+    assert broker.retained()["status"] == "offline"
+
+
+def test_a_change_of_format_is_decoded_across(serve, run, music_wav, music_mp3, tmp_path):
+    mono = ffmpeg("-i", music_wav, "-ar", 22_050, "-ac", 1, tmp_path / "mono.mp3")
+    server = serve(lambda r: (r.send(music_mp3.read_bytes() + mono.read_bytes()), r.hang()))
+    daemon = run(server.url, "--fast", "--json")
+    until(lambda: len(daemon.estimates()) >= 56)
+    assert len(server.requests) == 1
+    assert daemon.estimates()[-1]["genre"] == "electronic"
+
+
+@pytest.mark.parametrize("codec", ["libvorbis", "libopus"])
+def test_a_chained_ogg_stream_goes_on_after_the_first_track(codec, serve, run, music_wav, tmp_path):
+    first = ffmpeg("-i", music_wav, "-t", 8, "-c:a", codec, tmp_path / "1.ogg").read_bytes()
+    second = ffmpeg("-i", music_wav, "-ar", 24_000, "-ac", 1, "-c:a", codec, tmp_path / "2.ogg")
+
+    def respond(request):  # a client that comes back is given the current track, as by Icecast
+        request.send(first * (len(server.requests) == 1) + second.read_bytes())
+        request.hang()
+
+    server = serve(respond)
+    daemon = run(server.url, "--fast", "--json")
+    until(lambda: len(daemon.estimates()) >= 33)
+    assert daemon.estimates()[-1]["genre"] == "electronic"
+    assert "unavailable" not in daemon.log
+
+
+@pytest.mark.parametrize(
+    ("encoding", "expected"), [("utf-8", "Caf\ufffd <b>'s"), ("latin-1", "Café <b>'s")]
+)
+def test_titles_are_published_as_text(encoding, expected, serve, run, heard, music_mp3, config):
+    framed = with_titles(music_mp3.read_bytes(), 4_000, [b"Caf\xe9 <b>'s"])
+
+    def respond(request):
+        request.begin("ICY 200 OK", icy_name="Caf\xe9", ICY_METAINT=4_000)
+        request.pace(framed, MP3_BYTES_PER_SECOND)
+
+    server = serve(respond)
+    text = f'[[sources]]\nname = "radio"\ninput = "{server.url}"\ntitle_encoding = "{encoding}"'
+    daemon = run("--config", config(text))
+    until(lambda: heard.last("radio/genre") == "electronic" and heard.last("radio/title"))
+    assert heard.last("radio/title") == expected
+    assert server.requests[0][1]["Icy-Metadata"] == "1"
+    daemon.stop()
+    assert expected in streamgenre("report", "--segments", "--state-dir", daemon.state_dir).stdout
+
+
+def test_a_thousand_titles_add_no_series(serve, run, music_mp3):
+    titles = (b"song %d" % number for number in itertools.count())
+    framed = with_titles(music_mp3.read_bytes() * 5, 1_000, titles)
+    gate = threading.Event()
+
+    def respond(request):
+        request.send(framed[:60_000], icy_metaint=1_000)
+        gate.wait(60)
+        request.wfile.write(framed[60_000:])
+        request.hang()
+
+    daemon = run(serve(respond).url, "--fast", "--json")
+    until(daemon.estimates)
+    before = len(daemon.samples())
+    gate.set()
+    until(lambda: len(daemon.estimates()) > 140)
+    assert len(daemon.samples()) == before
+
+
+def test_hundreds_of_dropped_links_leave_nothing_behind(serve, run, music_mp3):
+    junk = os.urandom(2_000)
+    server = serve(lambda r: r.send(music_mp3.read_bytes()[:14_000] + junk))
+    daemon = run(server.url, "--fast")
+    process = psutil.Process(daemon.process.pid)
+
+    def usage_after(requests):
+        until(lambda: len(server.requests) >= requests, 200)
+        return process.memory_info().rss, process.num_threads(), process.num_fds()
+
+    before, after = usage_after(60), usage_after(360)
+    assert after[0] - before[0] < 3 << 20
+    assert after[1] == before[1]
+    assert abs(after[2] - before[2]) <= 1
+    assert len(daemon.log.splitlines()) < 30
+
+
+def test_passwords_reach_the_server_and_nothing_else(serve, run, heard, music_mp3):
+    def respond(request):
+        if len(server.requests) == 1:
+            return request.send(music_mp3.read_bytes()[:50_000])
+        return request.begin("HTTP/1.0 401 CANARY")
+
+    server = serve(respond)
+    url = server.url.replace("//", "//user:CANARY@") + "/CANARY?token=CANARY"
+    daemon = run(url, "--json")
+    until(lambda: heard.last("127.0.0.1/alarm/source_lost") == "on")
+    assert server.requests[0][0] == "/CANARY?token=CANARY"
+    assert base64.b64decode(server.requests[0][1]["Authorization"].split()[1]) == b"user:CANARY"
+    assert "HTTP 401" in heard.objects("127.0.0.1/event")[0]["message"]
+    seen = [daemon.metrics_text(), daemon.stop(), daemon.log, heard.messages, daemon.estimates()]
+    seen += [file.read_bytes() for file in daemon.state_dir.iterdir()]
+    assert "CANARY" not in repr([*seen, streamgenre("doctor", url, "--broker", server.url).stdout])
+
+
+def test_a_redirect_does_not_take_the_password_along(serve, run, live, config, tmp_path):
+    elsewhere = serve(live)
+    own = serve(lambda request: request.begin("HTTP/1.0 302 Found", location=elsewhere.url))
+    (tmp_path / "radio_password").write_text("secret\n")
+    text = f'[[sources]]\nname = "radio"\ninput = "{own.url}"\nusername = "user"'
+    daemon = run("--config", config(text), "--json", env={"CREDENTIALS_DIRECTORY": tmp_path})
+    until(daemon.estimates)
+    assert base64.b64decode(own.requests[0][1]["Authorization"].split()[1]) == b"user:secret"
+    assert "Authorization" not in elsewhere.requests[0][1]
+
+
+@pytest.mark.parametrize(
+    "playlist", ["{}\r\n", "#EXTM3U\n#EXTINF:-1,A\n/live\n", "[playlist]\nFile1={}\n"]
+)
+def test_a_listen_link_is_followed(playlist, serve, run, live):
+    def respond(request):
+        if request.path == "/live":
+            return live(request)
+        return request.send(playlist.format(f"{server.url}/live").encode())
+
+    server = serve(respond)
+    assert until(run(f"{server.url}/listen", "--json").estimates)[0]["state"] == "music"
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "#EXTM3U\nfile://{}\n",
+        "ffconcat version 1.0\nfile {}\n",
+        "#EXTM3U\n#EXT-X-TARGETDURATION:30\n#EXTINF:30,\nfile://{}\n#EXT-X-ENDLIST\n",
+        "<html>Not found</html>",
+    ],
+)
+def test_a_server_cannot_make_us_read_a_file(content, serve, run, heard, music_mp3):
+    server = serve(lambda request: request.send(content.format(music_mp3).encode()))
+    daemon = run(f"radio={server.url}", "--json")
+    until(lambda: heard.last("radio/alarm/source_lost") == "on")
+    assert daemon.estimates() == []
+    assert "Traceback" not in daemon.log
+
+
+def test_certificates_are_verified(serve, run, live, certificate, config):
+    url = serve(live, certificate).url
+    text = f"""
+        [[sources]]
+        name = "trusted"
+        input = "{url}"
+        ca_file = "{certificate[0]}"
+        [[sources]]
+        name = "unknown"
+        input = "{url}"
+    """
+    daemon = run("--config", config(text), "--json")
+    daemon.wait_for_log("unknown: its certificate is not trusted")
+    until(lambda: daemon.estimates("trusted"))
+    assert daemon.estimates("unknown") == []

@@ -2,6 +2,7 @@ rule_files: [alerts.yml]
 
 tests:
   - name: alarms fire at once, each with its own severity
+    interval: 1m
     input_series:
       - {series: 'streamgenre_alarm{source="a",kind="dead_air"}', values: 0 1 0}
       - {series: 'streamgenre_alarm{source="b",kind="clipping"}', values: 0 1 0}
@@ -20,6 +21,7 @@ tests:
       - {eval_time: 2m, alertname: StreamgenreAudioFault}
 
   - name: health alerts wait, and then fire
+    interval: 1m
     input_series:
       - {series: 'up{job="streamgenre"}', values: 1 0x10}
       - {series: streamgenre_mqtt_connected, values: 1 0x10}
@@ -52,6 +54,7 @@ tests:
             exp_annotations: {summary: "The settings on disk are bad, and the next start will fail"}
 
   - name: only lasting drops and delays count
+    interval: 1m
     input_series:
       - {series: 'streamgenre_dropped_samples_total{source="once"}', values: 0 0 48000x20}
       - {series: 'streamgenre_dropped_samples_total{source="always"}', values: 0+48000x20}

@@ -9,7 +9,6 @@ from offline_train.data.split import assign_splits, require_enough, without_test
 from offline_train.data.store import Clip, load_clips
 from offline_train.data.track import Track, genres_of
 from offline_train.errors import DataError
-from offline_train.network.frontend import SAMPLE_RATE
 from streamgenre.analysis.estimate import NO_GENRE, UNKNOWN
 from streamgenre.errors import ConfigError
 from streamgenre.model.file import ModelFile, write_model
@@ -77,6 +76,7 @@ def _relabel(tracks: list[Track], options: argparse.Namespace, work: Path, name:
 def _train_whole(
     tracks: list[Track], options: argparse.Namespace, work: Path, name: str
 ) -> ModelFile:
+    from offline_train.network.frontend import SAMPLE_RATE
     from offline_train.teachers.targets import require_teachers
     from offline_train.training.loop import Recipe
     from offline_train.training.train import train_network

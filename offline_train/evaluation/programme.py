@@ -90,7 +90,7 @@ def observe(
     programmes: Sequence[Programme], model: Model, smoothing: Smoothing | None = None
 ) -> dict[str, list[object]]:
     """A row per track or change, for each measure."""
-    rows: dict[str, list[object]] = {name: [] for name in _STATISTICS}
+    rows: dict[str, list[object]] = {name: [] for name in STATISTICS}
     for items, windows in programmes:
         smoother = Smoother(model.genres, smoothing)
         estimates = [smoother.update(window) for window in windows]
@@ -128,7 +128,7 @@ def observe(
 
 
 def measure(rows: dict[str, list[object]]) -> dict[str, Figure | None]:
-    return {name: bootstrap(rows[name], statistic) for name, statistic in _STATISTICS.items()}
+    return {name: bootstrap(rows[name], statistic) for name, statistic in STATISTICS.items()}
 
 
 def _delay(estimates: list[Estimate], start: float, wanted: Sequence[str]) -> float:
@@ -141,7 +141,7 @@ def _changes(values: Sequence[object]) -> int:
     return sum(a != b for a, b in pairwise(values))
 
 
-_STATISTICS = {
+STATISTICS = {
     "published genre is right": statistics.ratio,
     "music with a published genre": statistics.ratio,
     "other music published as unknown": statistics.ratio,

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 from tqdm import tqdm
 
@@ -19,6 +19,7 @@ from offline_train.training.shards import MEL_STEP, PIECES_PER_SHARD, Shard
 from offline_train.training.workspace import save_whole
 
 _CHECKPOINT_SECONDS = 60
+_FROZEN_SHARE = 0.3  # of the steps, so that untrained layers do not pull the inherited ones about
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Recipe:
     seed: int = 0
     batch: int = 16
     learning_rate: float = 3e-3
+    inherited_rate: float = 0.003  # as a share of each inherited weight's own size
     weight_decay: float = 0.05
     embedding_weight: float = 4.0
     teacher_genre_weight: float = 1.0
@@ -44,10 +46,9 @@ def fit(
 ) -> None:
     """`right` has each clip's genres. Every step has its own seed, so a resumed run is the same."""
     device = next(network.parameters()).device
-    trained = [weights for weights in network.parameters() if weights.requires_grad]
-    optimiser = torch.optim.AdamW(
-        trained, betas=(0.9, 0.98), weight_decay=recipe.weight_decay, fused=True
-    )
+    inherited = list(network.encoder.trunk.middle.parameters()) if targets else []
+    optimiser = _optimiser(network, inherited, recipe)
+    rates = [group["lr"] for group in optimiser.param_groups]
     done = 0
     if checkpoint.exists():
         saved = torch.load(checkpoint, map_location=device)
@@ -65,7 +66,10 @@ def fit(
         rows = torch.from_numpy(rng.choice(PIECES_PER_SHARD, recipe.batch, replace=False))
         batch = {key: x[rows].to(device) for key, x in shards[rng.integers(len(shards))].items()}
         share = min((step + 1) / (0.03 * recipe.steps + 1), 1.0, (1 - step / recipe.steps) / 0.7)
-        optimiser.param_groups[0]["lr"] = recipe.learning_rate * share
+        for group, rate in zip(optimiser.param_groups, rates, strict=True):
+            group["lr"] = rate * share
+        for weights in inherited:
+            weights.requires_grad_(step >= _FROZEN_SHARE * recipe.steps)
         with torch.autocast(device.type, torch.bfloat16, enabled=mixed_precision):
             loss = _loss(network, batch, right, targets, recipe)
         optimiser.zero_grad()
@@ -79,6 +83,18 @@ def fit(
             save_whole(state | {"done": step + 1}, checkpoint)
             saved_at = time.monotonic()
     network.eval()
+
+
+def _optimiser(
+    network: Network, inherited: list[nn.Parameter], recipe: Recipe
+) -> torch.optim.AdamW:
+    known = set(inherited)
+    fresh = [x for x in network.parameters() if x.requires_grad and x not in known]
+    groups = [{"params": fresh, "lr": recipe.learning_rate, "weight_decay": recipe.weight_decay}]
+    for weights in inherited:
+        rate = recipe.inherited_rate * float(weights.detach().abs().mean())
+        groups.append({"params": [weights], "lr": rate, "weight_decay": 0.0})
+    return torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True)
 
 
 def _loss(

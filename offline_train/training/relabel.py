@@ -61,7 +61,7 @@ def relabel(base: Model, clips: list[Clip], *, name: str, seed: int) -> ModelFil
             "per_label": per_label,
         },
     )
-    return ModelFile(card, base.file.encoder, with_genre_layer(base.file.head, *layer))
+    return base.file._replace(card=card, head=with_genre_layer(base.file.head, *layer))
 
 
 def _held_out_logits(examples: Examples, folds: list[Tensor], strength: float) -> Tensor:

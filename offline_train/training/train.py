@@ -16,13 +16,14 @@ from offline_train.network.export import export_graphs, with_genre_layer
 from offline_train.network.frontend import SAMPLE_RATE
 from offline_train.network.head import STATES, WINDOW_SECONDS
 from offline_train.network.network import Network
+from offline_train.network.quantise import quantised
 from offline_train.teachers import musicnn
 from offline_train.teachers.targets import Targets, teach
 from offline_train.training import linear
 from offline_train.training.embeddings import examples_of
 from offline_train.training.loop import Recipe, fit
 from offline_train.training.pieces import PieceMaker
-from offline_train.training.shards import PIECES_PER_SHARD, make_shards
+from offline_train.training.shards import MEL_STEP, PIECES_PER_SHARD, make_shards
 from offline_train.training.workspace import fingerprint
 from streamgenre.model.file import DEFAULT_MODEL, Card, ModelFile
 from streamgenre.model.providers import CPU
@@ -79,19 +80,21 @@ def train_network(
         },
         notices=DEFAULT_MODEL.with_name("NOTICE").read_text("utf-8") if teachers else "",
     )
-    return _calibrated(ModelFile(card, *export_graphs(network)), network, valid)
+    encoder, head = export_graphs(network)
+    cpu_encoder = quantised(encoder, network.encoder.banks, shards[0]["mel"] * MEL_STEP)
+    return _calibrated(ModelFile(card, encoder, head, cpu_encoder), network, valid)
 
 
 def _learn_from(
     teachers: Path, network: Network, clips: list[Clip], genres: list[str], work: Path
 ) -> Targets:
-    """What is inherited stays frozen: tuning it on so little music makes it worse."""
+    """The banks are frozen so that they can be cached, and the genre layer so as not to overfit."""
     encoder, layer = network.encoder, network.head.genre
     musicnn.inherit(teachers, encoder.banks, encoder.trunk.middle)
     targets = teach(clips, genres, teachers, work / "teachers")
     layer.load_state_dict(targets.genre_layer._asdict())
-    for inherited in (encoder.banks, encoder.trunk.middle, layer):
-        inherited.requires_grad_(False)
+    encoder.banks.requires_grad_(False)
+    layer.requires_grad_(False)
     return targets
 
 
@@ -105,4 +108,4 @@ def _calibrated(model: ModelFile, network: Network, valid: list[Clip]) -> ModelF
         "measured_by": f"{len(valid)} validation tracks",
     }
     card = replace(model.card, temperature=temperature, scores=scores)
-    return ModelFile(card, model.encoder, with_genre_layer(model.head, *layer.cooled(temperature)))
+    return model._replace(card=card, head=with_genre_layer(model.head, *layer.cooled(temperature)))

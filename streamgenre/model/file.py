@@ -1,4 +1,4 @@
-"""A model as one file: a ZIP archive of a JSON card and two ONNX graphs. Reading runs no code."""
+"""A model as one file: a ZIP archive of a JSON card and ONNX graphs. Reading runs no code."""
 
 import os
 import zipfile
@@ -14,7 +14,7 @@ FORMAT_VERSION = 1
 DEFAULT_MODEL = Path(__file__).with_name("default.sgmodel")
 MAX_BYTES = 1 << 30
 
-_MEMBERS = ("card.json", "encoder.onnx", "head.onnx")
+_MEMBERS = ("card.json", "encoder.onnx", "head.onnx", "encoder-cpu.onnx")
 
 
 class Card(msgspec.Struct, frozen=True, kw_only=True):
@@ -40,6 +40,7 @@ class ModelFile(NamedTuple):
     card: Card
     encoder: bytes
     head: bytes
+    cpu_encoder: bytes = b""  # the same encoder, in a form that is quicker on a CPU
 
 
 def model_path(name: str | os.PathLike[str] | None) -> Path:
@@ -55,7 +56,9 @@ def read_model(path: Path) -> ModelFile:
             version = msgspec.json.decode(card, type=_Version).format_version
             if version > FORMAT_VERSION:
                 raise ModelError(f"{path}: model format {version} needs a newer streamgenre")
-            graphs = map(archive.read, _MEMBERS[1:])
+            graphs = map(
+                archive.read, _MEMBERS[1:] if _MEMBERS[-1] in archive.namelist() else _MEMBERS[1:-1]
+            )
             return ModelFile(msgspec.json.decode(card, type=Card), *graphs)
     except OSError as error:
         raise ModelError(f"{path}: cannot read the model: {error.strerror}") from None
@@ -70,6 +73,7 @@ def write_model(model: ModelFile, path: Path) -> None:
     partial = path.with_name(path.name + ".partial")
     card = msgspec.json.format(msgspec.json.encode(model.card))
     with zipfile.ZipFile(partial, "w") as archive:
-        for name, content in zip(_MEMBERS, (card, model.encoder, model.head), strict=True):
-            archive.writestr(zipfile.ZipInfo(name), content)  # undated, so a rebuild compares
+        for name, content in zip(_MEMBERS, (card, *model[1:]), strict=True):
+            if content:
+                archive.writestr(zipfile.ZipInfo(name), content)  # undated: rebuilds compare
     partial.replace(path)

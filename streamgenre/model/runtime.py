@@ -24,7 +24,8 @@ class Graphs:
 
     def __init__(self, file: ModelFile, provider: str, threads: int) -> None:
         self.card = file.card
-        self._encoder = providers.open_session(file.encoder, provider, threads)
+        encoder = file.cpu_encoder if provider == providers.CPU else b""
+        self._encoder = providers.open_session(encoder or file.encoder, provider, threads)
         self._head = providers.open_session(file.head, provider, threads)
         self.provider: str = self._encoder.get_providers()[0]
         self.context_size: int = self._encoder.get_inputs()[1].shape[1]

@@ -11,8 +11,8 @@ from streamgenre.model.file import DEFAULT_MODEL, write_model
 
 @pytest.fixture
 def variant(model, tmp_path):
-    def write(*, encoder=model.file.encoder, **card):
-        file = model.file._replace(card=replace(model.card, **card), encoder=encoder)
+    def write(*, head=model.file.head, **card):
+        file = model.file._replace(card=replace(model.card, **card), head=head)
         write_model(file, tmp_path / "a.sgmodel")
         return tmp_path / "a.sgmodel"
 
@@ -26,7 +26,7 @@ def variant(model, tmp_path):
         ({"genres": ("a", "b")}, "do not match the labels"),
         ({"genres": ()}, "card is damaged"),
         ({"sample_rate": 22_050}, "does not run"),
-        ({"encoder": b"junk"}, "does not run"),
+        ({"head": b"junk"}, "does not run"),
     ],
 )
 def test_a_broken_model_is_refused_with_its_name_and_the_cause(change, cause, variant):

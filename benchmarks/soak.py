@@ -1,0 +1,144 @@
+"""Days of audio at full speed, while the broker restarts and the streams drop and stall.
+
+It exits with 1 if memory, threads or descriptors grow, or if the ledger or the broker is wrong.
+"""
+
+import argparse
+import contextlib
+import json
+import random
+import sys
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+
+import psutil
+
+from benchmarks.material import joined_wav, show, unseen_music
+from tests.support.audio import ffmpeg
+from tests.support.broker import Mosquitto
+from tests.support.commands import Daemon, streamgenre
+from tests.support.waiting import until
+from tests.support.web import WebServer, with_titles
+
+SOURCES = 8
+PROGRAMME_SECONDS = 600
+BYTES_PER_SECOND = 4_000  # MP3 at 16 kHz and 32 kbit/s, which keeps decoding out of the way
+FRAME_BYTES = 144
+CUT_SECONDS = 9  # a whole number of frames, so that a link can end without losing any audio
+FAULTS_OF_EACH_KIND = 110
+MAX_GROWTH_MIB = 5
+
+
+class Stations:
+    """Each connection plays a stretch and ends in a drop or a stall. The last one just goes quiet."""
+
+    def __init__(self, mp3, seconds):
+        self._mp3, self._random = mp3, random.Random(0)
+        self._usual = seconds * SOURCES // (2.4 * FAULTS_OF_EACH_KIND)
+        self._left = dict.fromkeys(map(str, range(SOURCES)), seconds)
+        self.faults = Counter()
+
+    @property
+    def finished(self):
+        return not any(self._left.values())
+
+    def respond(self, request):
+        name = request.path[1:]
+        wanted = CUT_SECONDS * (
+            1 + int(self._random.uniform(0.3, 1.7) * self._usual) // CUT_SECONDS
+        )
+        if seconds := min(wanted, self._left[name]):
+            start = self._random.randrange(len(self._mp3) // FRAME_BYTES) * FRAME_BYTES
+            size = seconds * BYTES_PER_SECOND
+            audio = (self._mp3 * (2 + size // len(self._mp3)))[start : start + size]
+            songs = (
+                b"Song %d" % self._random.randrange(10**9) if n % 20 == 0 else None
+                for n in range(size)
+            )
+            request.send(
+                with_titles(audio, CUT_SECONDS * BYTES_PER_SECOND, songs),
+                icy_metaint=CUT_SECONDS * BYTES_PER_SECOND,
+            )
+            self._left[name] -= seconds
+            fault = "stream stalls" if self.faults.total() % 2 else "stream drops"
+            self.faults[fault] += 1
+            if fault == "stream drops":
+                return
+        request.rfile.read(1)  # until the daemon gives up
+
+
+def soak(tracks, folder, hours, stack):
+    seconds = int(hours * 3600) // CUT_SECONDS * CUT_SECONDS
+    wav = joined_wav(tracks, PROGRAMME_SECONDS, 16_000, folder / "programme.wav")
+    bare = ("-write_xing", 0, "-id3v2_version", 0, "-reservoir", 0)
+    stations = Stations(
+        ffmpeg("-i", wav, "-b:a", "32k", *bare, folder / "a.mp3").read_bytes(), seconds
+    )
+    server = stack.enter_context(contextlib.closing(WebServer(stations.respond)))
+    broker = Mosquitto(folder)
+    stack.callback(broker.stop)
+    sources = [f"{n}={server.url}/{n}" for n in range(SOURCES)]
+    daemon = Daemon(folder / "daemon", [*sources, "--fast", "--broker", broker.url])
+    stack.callback(daemon.process.kill)
+    process, usage, restarts, played = psutil.Process(daemon.process.pid), [], 0, 0
+
+    while played < seconds * SOURCES and (not stations.finished or daemon.metric("source_up")):
+        time.sleep(0.5)
+        if (played := daemon.metric("audio_seconds_total") or 0) > 3600 * SOURCES:
+            usage.append(
+                (process.memory_info().rss / 2**20, process.num_threads(), process.num_fds())
+            )
+        if played > (restarts + 1) * seconds * SOURCES / (FAULTS_OF_EACH_KIND + 1):
+            broker.stop()
+            broker.start()
+            restarts += 1
+    until(lambda: daemon.metric("mqtt_connected") and not daemon.metric("source_up"))
+    time.sleep(2)
+    retained = broker.retained()
+    true = [
+        x.labels
+        for x in daemon.samples()
+        if x.value and x.name in ("streamgenre_state", "streamgenre_genre")
+    ]
+    agreeing = sum(
+        retained[f"{x['source']}/{key}"] == x[key] for x in true for key in x.keys() - {"source"}
+    )
+    daemon.stop()
+    rows = json.loads(
+        streamgenre("report", "--json", "--by", "week", "--state-dir", daemon.state_dir).stdout
+    )
+    recorded = sum(x["seconds"] - x["states"]["gap"] - x["states"]["unavailable"] for x in rows)
+
+    memory, threads, files = zip(*usage, strict=True)
+    growth, tenth = max(memory) - memory[0], max(1, len(usage) // 10)
+    faults = stations.faults + Counter({"broker restarts": restarts})
+    show("faults", ", ".join(f"{count} {name}" for name, count in faults.items()))
+    show("resident after the first hour, and its growth", f"{memory[0]:.1f} MiB, {growth:.1f} MiB")
+    flat = True
+    for name, counts in (("threads", threads), ("descriptors", files)):
+        early, late = (sorted(part)[len(part) // 2] for part in (counts[:tenth], counts[-tenth:]))
+        show(f"{name}, early and late", f"{early}, {late}")
+        flat &= late <= early
+    show("seconds sent, and in the ledger", f"{seconds * SOURCES:,}, {recorded:,}")
+    show("retained states and genres that are true", f"{agreeing} of {2 * SOURCES}")
+    return (
+        flat
+        and growth < MAX_GROWTH_MIB
+        and recorded == seconds * SOURCES
+        and agreeing == 2 * SOURCES
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="real music: a labels.csv, or a folder per genre")
+    parser.add_argument("--hours", type=float, default=24, help="of audio for each source")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
+        return int(not soak(unseen_music(options.data), Path(folder), options.hours, stack))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

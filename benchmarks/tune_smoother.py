@@ -20,11 +20,11 @@ ORDERS = 3
 GRIDS = (
     {"state_margin": (0, 0.2, 0.4), "state_evidence": (0.3, 0.6, 1.0)},
     {
-        "genre_margin": (0.1, 0.2, 0.3),
-        "genre_evidence": (0.4, 0.8, 1.3),
-        "unknown_bonus": (0.03, 0.09),
-        "memory": (0, 0.5),
+        "genre_margin": (0.05, 0.1, 0.15),
+        "genre_evidence": (0.1, 0.4),
+        "unknown_bonus": (0, 0.04, 0.08),
     },
+    {"song_margin": (0.2, 0.3, 0.4), "song_evidence": (0.3, 0.6, 1.0)},
 )
 
 

@@ -93,11 +93,11 @@ def classical():
 
 
 def jazz():
-    score = Score(152, {0: 0, 1: 32, 2: 66, DRUMS: 32}, looseness=0.02)
+    score = Score(190, {0: 0, 1: 32, 2: 65, DRUMS: 32}, looseness=0.02)
     changes = [(38, (53, 57, 60, 64)), (43, (53, 57, 59, 64)), (36, (52, 55, 59, 62)),
                (45, (55, 58, 61, 65))]  # fmt: skip
     pick, pitch = score.random, 67
-    for bar in range(12):
+    for bar in range(14):
         root, chord = changes[bar % 4]
         walk = (root, chord[0] - 12, root + 7, changes[(bar + 1) % 4][0] + 1)
         for offset in pick.choice([(0, 1.66), (0.66, 2.66), (1.66, 3)]):

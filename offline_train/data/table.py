@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
@@ -11,6 +12,7 @@ from pathlib import Path
 from offline_train.data.track import SPLITS, Track
 from offline_train.errors import DataError
 
+_CONTROL = re.compile(r"\x1b\[[\d;]*m|[\x00-\x1f]")
 _COLUMNS = {
     "file": "file",
     "labels": "labels",
@@ -54,7 +56,7 @@ def read_table(path: Path) -> list[Track]:
 
 
 def tidy_name(text: str) -> str:
-    return unicodedata.normalize("NFC", " ".join(text.split()))
+    return unicodedata.normalize("NFC", " ".join(_CONTROL.sub(" ", text).split()))
 
 
 def one_spelling(tracks: list[Track]) -> list[Track]:
@@ -104,6 +106,8 @@ def _named(
                 f"{path}, line {line}: more values than columns; "
                 "put quotes around a value that holds the separator"
             )
+        if len(cells) == 1:
+            raise DataError(f"{path}, line {line}: {cells[0]!r} is not a row: it has no separator")
         padded = cells + [""] * len(names)
         rows.append((line, {column: padded[place] for column, place in places.items()}))
     return rows

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from operator import sub
 
 from streamgenre.analysis.estimate import (
     MUSIC,
@@ -16,6 +17,9 @@ from streamgenre.analysis.estimate import (
 from streamgenre.analysis.window import FIRST_ESTIMATE_SECONDS, Window
 from streamgenre.model.runtime import STATES
 
+_RECENCY = 3
+_LEAST_SHARE = 0.05
+
 
 @dataclass(frozen=True)
 class Smoothing:
@@ -23,10 +27,35 @@ class Smoothing:
 
     state_margin: float = 0.2
     state_evidence: float = 0.6
-    genre_margin: float = 0.15
-    genre_evidence: float = 1.2
-    unknown_bonus: float = 0.05  # `unknown` competes as a genre, this far above the usual bar
-    memory: float = 0.5  # the share of the last second's probabilities that is kept
+    genre_margin: float = 0.1
+    genre_evidence: float = 0.1
+    unknown_bonus: float = 0.0  # `unknown` competes as a genre, this far above the usual bar
+    song_margin: float = 0.3  # how far a window may stray from the mean and be the same song
+    song_evidence: float = 0.6
+
+
+class _SongMean:
+    """Probabilities averaged since the music last changed, with later seconds weighing more."""
+
+    def __init__(self, margin: float, evidence: float) -> None:
+        self._margin, self._needed = margin, evidence
+        self._mean: list[float] = []
+        self.forget()
+
+    def forget(self) -> None:
+        self._seconds, self._evidence = 0, 0.0
+
+    def update(self, probabilities: list[float]) -> list[float]:
+        if self._seconds:
+            distance = sum(map(abs, map(sub, self._mean, probabilities))) / 2
+            self._evidence = max(0.0, self._evidence + distance - self._margin)
+            if self._evidence > self._needed:
+                self.forget()
+        share = max(_LEAST_SHARE, _RECENCY / (self._seconds + _RECENCY))
+        pairs = zip(self._mean or probabilities, probabilities, strict=True)
+        self._mean = [(1 - share) * old + share * new for old, new in pairs]
+        self._seconds += 1
+        return self._mean
 
 
 class _Choice:
@@ -55,24 +84,22 @@ class _Choice:
 class Smoother:
     def __init__(self, genres: Sequence[str], smoothing: Smoothing | None = None) -> None:
         self._genres, self._names = genres, (*genres, UNKNOWN)
-        self._smoothing = smoothing = smoothing or Smoothing()
+        smoothing = smoothing or Smoothing()
         self._state = _Choice(smoothing.state_margin, smoothing.state_evidence)
         self._genre = _Choice(smoothing.genre_margin, smoothing.genre_evidence)
         self._unknown_score = unknown_below(len(genres)) + smoothing.unknown_bonus
-        self._probabilities: list[float] = []
+        self._song = _SongMean(smoothing.song_margin, smoothing.song_evidence)
 
     def update(self, window: Window) -> Estimate:
-        if window.heard_seconds <= FIRST_ESTIMATE_SECONDS:
+        starting = window.heard_seconds <= FIRST_ESTIMATE_SECONDS
+        if starting:
             self._state.forget()
         state = SILENCE if window.silent else STATES[self._state.update(window.states)]
-        if state != MUSIC or window.heard_seconds < FIRST_ESTIMATE_SECONDS:
+        if starting or state != MUSIC:
             self._genre.forget()
-            self._probabilities = []
-        kept = self._smoothing.memory
-        pairs = zip(self._probabilities or window.genres, window.genres, strict=True)
-        probabilities = [kept * old + (1 - kept) * new for old, new in pairs]
-        genre = NO_GENRE
-        if state == MUSIC:
-            self._probabilities = probabilities
-            genre = self._names[self._genre.update([*probabilities, self._unknown_score])]
+            self._song.forget()
+        if state != MUSIC:
+            return make_estimate(window, state, NO_GENRE, self._genres, window.genres)
+        probabilities = self._song.update(window.genres)
+        genre = self._names[self._genre.update([*probabilities, self._unknown_score])]
         return make_estimate(window, state, genre, self._genres, probabilities)

@@ -28,8 +28,9 @@ def audio_files(folder: Path) -> Iterator[Path]:
         seen.add(real)
         folders[:] = sorted(name for name in folders if not is_hidden(name))
         for name in sorted(names):
-            if not is_hidden(name) and not _NOT_AUDIO.search(name):
-                yield Path(parent, name)
+            path = Path(parent, name)
+            if not (is_hidden(name) or _NOT_AUDIO.search(name) or path.is_fifo()):
+                yield path
     yield from (Path(error.filename) for error in unreadable)
 
 

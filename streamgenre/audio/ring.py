@@ -62,8 +62,8 @@ class RingBuffer:
         """Whether one more second could push an unread one out."""
         return -(-self._frames_written // self.sample_rate) - self._seconds_gone >= len(self._slots)
 
-    def fits(self, block: Block) -> bool:
-        return (block.sample_rate, len(block.samples)) == (self.sample_rate, self.channels)
+    def fits(self, sample_rate: int, channels: int) -> bool:
+        return (sample_rate, channels) == (self.sample_rate, self.channels)
 
 
 class SecondCutter:
@@ -75,7 +75,7 @@ class SecondCutter:
     def cut(self, blocks: Iterable[Block]) -> Iterator[Block]:
         for block in blocks:
             samples, rate = block
-            if self._ring is not None and not self._ring.fits(block):
+            if self._ring is not None and not self._ring.fits(rate, len(samples)):
                 self._ring = None
             if self._ring is None:
                 if samples.shape[1] == rate:  # the decoder's usual case needs no copy

@@ -40,6 +40,7 @@ def at_least_one(text: str) -> int:
 def run_command(program: str, module: str, options: argparse.Namespace) -> int:
     import logging
 
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     logging.basicConfig(format="%(message)s", level=logging.INFO)
     try:
         status: int = import_module(module).main(options)
@@ -67,7 +68,6 @@ def output_format(options: argparse.Namespace) -> str:
 @contextlib.contextmanager
 def output(options: argparse.Namespace) -> Iterator[TextIO]:
     if not options.output:
-        sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
         yield sys.stdout
         return
     # Without the mark, Excel reads a CSV file in the machine's old code page.

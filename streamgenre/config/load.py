@@ -23,6 +23,8 @@ from streamgenre.errors import ConfigError
 
 log = logging.getLogger(__name__)
 
+NO_SOURCE_NAMED = (SourceSettings("default", "default"),)
+
 _PREFIX = "STREAMGENRE_"
 _TABLES: dict[str, type[msgspec.Struct]] = {
     "mqtt": MqttSettings,
@@ -58,7 +60,7 @@ def load_settings(
     if settings.metrics:
         values.parse_listen(settings.metrics)
     values.parse_timezone(settings.timezone)
-    return replace(settings, sources=_named(settings.sources or (SourceSettings("default"),)))
+    return replace(settings, sources=_named(settings.sources) or NO_SOURCE_NAMED)
 
 
 def with_passwords(settings: Settings) -> Settings:

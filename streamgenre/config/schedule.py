@@ -1,6 +1,7 @@
 """Which genres a source may play, by weekday and hour."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from datetime import datetime, tzinfo
 from typing import NamedTuple
@@ -49,7 +50,7 @@ class Schedule:
 
 def _genre(name: str, genres: Sequence[str], setting: str) -> str:
     for genre in genres:
-        if genre.casefold() == name.strip().casefold():
+        if genre.casefold() == unicodedata.normalize("NFC", name).strip().casefold():
             return genre
     hint = suggestion(name, genres) or f"; it has {', '.join(genres)}"
     raise ConfigError(f"{setting}: the model has no genre {name!r}{hint}")

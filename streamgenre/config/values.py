@@ -3,6 +3,7 @@
 import difflib
 import os
 import re
+import unicodedata
 from collections.abc import Iterable
 from datetime import tzinfo
 from pathlib import Path
@@ -14,8 +15,7 @@ from streamgenre.errors import ConfigError
 
 Kind = Literal["card", "stream", "file", "stdin"]
 
-# No separator or wildcard of MQTT, and nothing that cannot be printed.
-NAME = re.compile(r"\w(?:[\w .,()&'@-]{0,62}[\w.)])?")
+_MAX_NAME_LENGTH = 64
 _URL = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+://")
 
 
@@ -56,7 +56,9 @@ def is_path(source_input: str) -> bool:
 
 
 def as_name(text: str) -> str:
-    return re.sub(r"[^\w.-]+", "-", text)[:56].strip("-.") or "source"
+    """Letters, accents and digits stay. There is room left for a number to tell twins apart."""
+    kept = "".join(x if unicodedata.category(x)[0] in "LMN" or x in "._" else " " for x in text)
+    return "-".join(kept.split())[: _MAX_NAME_LENGTH - 8].strip("-.") or "source"
 
 
 def default_name(source_input: str) -> str:
@@ -68,10 +70,11 @@ def default_name(source_input: str) -> str:
 
 
 def check_name(name: str, setting: str) -> None:
-    if not NAME.fullmatch(name):
+    fits = 0 < len(name) <= _MAX_NAME_LENGTH and name == name.strip()
+    if not (fits and name.isprintable()) or re.search("[/+#]", name):
         raise ConfigError(
             f"{setting}: {redacted(name)!r} cannot be part of an MQTT topic; "
-            "use up to 64 letters, digits, spaces, '-', '_' and '.'"
+            f"use up to {_MAX_NAME_LENGTH} printable characters, without '/', '+' and '#'"
         )
 
 

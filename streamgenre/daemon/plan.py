@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from streamgenre.config.load import with_passwords
+from streamgenre.config.load import NO_SOURCE_NAMED, with_passwords
 from streamgenre.config.schedule import Schedule
 from streamgenre.config.settings import Settings, SourceSettings
 from streamgenre.config.values import parse_broker, parse_timezone
@@ -22,6 +22,12 @@ class Plan:
 
 
 def make_plan(settings: Settings, running: Plan | None = None) -> Plan:
+    if (
+        running
+        and settings.sources is NO_SOURCE_NAMED
+        and running.settings.sources != NO_SOURCE_NAMED
+    ):
+        raise ConfigError("the settings name no source; is the file empty, or half saved?")
     settings = with_passwords(settings)
     require_one_runtime()
     check_certificates(settings)

@@ -30,9 +30,11 @@ class Feed:
         """Make a ring for this format, unless the present one suits."""
         if self.channels and max(self.channels) >= channels:
             raise AudioError(f"it has {channels} channels, so no channel {max(self.channels) + 1}")
-        wanted = (sample_rate, len(self.channels) or channels)
-        if self.ring is None or (self.ring.sample_rate, self.ring.channels) != wanted:
-            self.ring = RingBuffer(*wanted, seconds)
+        if self.ring is None or not self._suits(self.ring, sample_rate, channels):
+            self.ring = RingBuffer(sample_rate, len(self.channels) or channels, seconds)
+
+    def _suits(self, ring: RingBuffer, sample_rate: int, channels: int) -> bool:
+        return ring.fits(sample_rate, len(self.channels) or channels)
 
     def write(self, samples: np.ndarray) -> None:
         """Copy (channels, frames) into the ring, without waiting."""
@@ -43,24 +45,24 @@ class Feed:
 
     def put(self, second: Block, *, ring_seconds: int, patience: float | None) -> None:
         """Write a decoded second, after waiting up to `patience` (None: for ever) for room."""
+        rate, channels = second.sample_rate, len(second.samples)
         while ring := self.ring:
             self._room.clear()
-            blocked = ring.full if ring.sample_rate == second.sample_rate else ring.waiting
-            if not self.channels and ring.channels != len(second.samples):
-                blocked = ring.waiting
+            # A new format needs a new ring, so the old one must empty first.
+            blocked = ring.full if self._suits(ring, rate, channels) else ring.waiting
             if not blocked or self.stopped.is_set() or not self._room.wait(patience):
                 break
-        self.prepare(second.sample_rate, len(second.samples), ring_seconds)
+        self.prepare(rate, channels, ring_seconds)
         self.write(second.samples)
 
     def take(self) -> tuple[Block, float, int] | None:
-        taken = self.ring.read() if self.ring else None
+        taken = ring.read() if (ring := self.ring) else None
         self._room.set()
         return taken
 
     @property
     def waiting(self) -> int:
-        return self.ring.waiting if self.ring else 0
+        return ring.waiting if (ring := self.ring) else 0
 
     def fail(self, problem: str) -> None:
         self.problem = problem

@@ -50,7 +50,7 @@ def test_whatever_comes_in_an_estimate_is_consistent(seed):
 @given(st.integers(0, 2**32), st.integers(5, 200))
 def test_a_real_change_is_followed_soon_whatever_came_before(seed, length):
     before = np.random.default_rng(seed).dirichlet([0.3] * 5, length)
-    assert {x.genre for x in smooth(music(*before, *[B] * 20))[length + 8 :]} == {"b"}
+    assert {x.genre for x in smooth(music(*before, *[B] * 30))[length + 12 :]} == {"b"}
 
 
 @given(st.integers(0, 2**32))

@@ -41,6 +41,7 @@ def test_a_bad_configuration_is_refused_and_the_old_one_runs_on(run, heard, conf
     until(lambda: heard.last("kept/state"))
     for bad, cause in (
         ("[[sources", "not valid TOML"),
+        ("", "name no source"),
         ('model = "missing"\n' + good, "cannot read the model"),
         (good + '[[sources.format]]\ngenres = ["jaz"]', "did you mean 'jazz'"),
         (SOURCE.format("other", "missing.wav"), "missing.wav: no such file"),
@@ -48,7 +49,7 @@ def test_a_bad_configuration_is_refused_and_the_old_one_runs_on(run, heard, conf
         config(bad)
         daemon.process.send_signal(signal.SIGHUP)
         daemon.wait_for_log(cause)
-    assert daemon.log.count("reload refused") == 4
+    assert daemon.log.count("reload refused") == 5
     assert daemon.metric("config_ok") == 0
     count = len(heard.values("kept/estimate"))
     until(lambda: len(heard.values("kept/estimate")) > count)

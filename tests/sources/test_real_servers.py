@@ -43,6 +43,7 @@ def icecast(spawn, cleanup):
     owner = "<changeowner><user>nobody</user><group>nogroup</group></changeowner>"
     (folder / "icecast.xml").write_text(f"""<icecast>
         <limits><sources>4</sources></limits>
+        <mount type="default"><charset>UTF-8</charset></mount>
         <authentication><source-password>pass</source-password></authentication>
         <listen-socket><port>{port}</port><bind-address>127.0.0.1</bind-address></listen-socket>
         <paths><logdir>{folder}</logdir><webroot>{folder}</webroot><adminroot>{folder}</adminroot></paths>

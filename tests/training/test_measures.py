@@ -37,7 +37,9 @@ def test_delays_and_changes_are_counted_from_the_true_times(model):
     spans = (("jazz", 0, 20.5), ("pop", 20.5, 40), ("soul", 40, 60))
     items = [Item(Track(Path(), (genre,)), start, end) for genre, start, end in spans]
     rows = observe(
-        [Programme(items, windows)], model, Smoothing(memory=0, genre_margin=0, genre_evidence=1.5)
+        [Programme(items, windows)],
+        model,
+        Smoothing(song_evidence=0, genre_margin=0, genre_evidence=1.5),
     )
     assert rows["delay to a new genre"] == [4.5, math.inf]
     assert rows["times fewer needless changes"] == [(0, 0), (2, 0), (0, 0)]

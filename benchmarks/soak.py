@@ -118,8 +118,8 @@ def soak(tracks, folder, hours, stack):
     show("resident after the first hour, and its growth", f"{memory[0]:.1f} MiB, {growth:.1f} MiB")
     flat = True
     for name, counts in (("threads", threads), ("descriptors", files)):
-        early, late = (sorted(part)[len(part) // 2] for part in (counts[:tenth], counts[-tenth:]))
-        show(f"{name}, early and late", f"{early}, {late}")
+        early, late = max(counts[:tenth]), max(counts[-tenth:])
+        show(f"most {name}, early and late", f"{early}, {late}")
         flat &= late <= early
     show("seconds sent, and in the ledger", f"{seconds * SOURCES:,}, {recorded:,}")
     show("retained states and genres that are true", f"{agreeing} of {2 * SOURCES}")

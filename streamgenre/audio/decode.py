@@ -57,18 +57,15 @@ def read_file(path: str | os.PathLike[str]) -> Iterator[Block]:
 
 def decode(container: InputContainer) -> Iterator[Block]:
     """Yield each second as soon as it is complete, and the remainder at an end or format change."""
-    fifo = av.AudioFifo()
-    current_format = None
+    fifo, sample_rate = av.AudioFifo(), 0
     try:
         for frame in _frames(container):
-            sample_rate = frame.sample_rate
-            frame_format = (sample_rate, frame.format.name, frame.layout.name)
-            if frame_format != current_format:
-                yield from _take(fifo)
-                check_format(sample_rate, frame.layout.nb_channels)
-                fifo, current_format = av.AudioFifo(), frame_format
             frame.pts = None  # the FIFO rejects the jumps that streams make
-            fifo.write(frame)
+            if not (sample_rate and _accepts(fifo, frame)):
+                yield from _take(fifo)
+                fifo, sample_rate = av.AudioFifo(), frame.sample_rate
+                check_format(sample_rate, frame.layout.nb_channels)
+                fifo.write(frame)
             while fifo.samples >= sample_rate:
                 yield from _take(fifo, sample_rate)
     except av.FFmpegError:
@@ -112,6 +109,15 @@ def _frames(container: InputContainer) -> Iterator[av.AudioFrame]:
             bad_packets += 1
             if bad_packets > _MAX_BAD_PACKETS_IN_A_ROW:
                 raise
+
+
+def _accepts(fifo: av.AudioFifo, frame: av.AudioFrame) -> bool:
+    """Write the frame, unless its format is new. The FIFO tells that quicker than we could."""
+    try:
+        fifo.write(frame)
+    except ValueError:
+        return False
+    return True
 
 
 def _take(fifo: av.AudioFifo, frames: int = 0) -> Iterator[Block]:

@@ -30,7 +30,9 @@ from streamgenre.sources.capture import Capture
 
 log = logging.getLogger(__name__)
 
-_CHECK_SECONDS = 1.0
+_CHECK_SECONDS = 0.9
+# Many sources are cheaper in batches, so the first to be ready waits a little for others.
+_GATHER_SECONDS_PER_SOURCE, _MAX_GATHER_SECONDS = 0.00025, 0.04
 _GPU_SECONDS_PER_CALL = 512
 _FIXED_UNTIL_RESTART = (
     "node", "broker", "mqtt", "metrics", "state_dir", "home_assistant", "home_assistant_prefix",
@@ -154,7 +156,8 @@ class Daemon:
         interval = min(_CHECK_SECONDS, watchdog.interval_seconds)
         next_check = 0.0
         while not self._stop_asked:
-            ready = self._wait(max(0, next_check - time.monotonic()))
+            # The slack lets the checks share the audio's wake-up.
+            ready = self._wait(max(0, next_check + interval / 4 - time.monotonic()))
             self._analyse(ready)
             if self._reload_asked:
                 self._reload()
@@ -174,6 +177,8 @@ class Daemon:
         woken = []
         with contextlib.suppress(queue.Empty):
             woken.append(self._woken.get(timeout=timeout))
+            if others := len(self._monitors) - 1:
+                time.sleep(min(_MAX_GATHER_SECONDS, others * _GATHER_SECONDS_PER_SOURCE))
             woken += [self._woken.get_nowait() for _ in range(self._woken.qsize())]
         return [x for x in dict.fromkeys(woken) if x and not x.feed.stopped.is_set()]
 

@@ -12,6 +12,7 @@ from streamgenre.errors import AudioError, ConfigError
 _WITHOUT_A_CARD = "files, URLs and 'demo' work without one"
 NO_CARD = f"no sound card with an input was found; {_WITHOUT_A_CARD}"
 _TRY_SECONDS = 6
+_BLOCKS_PER_SECOND = 2  # each one wakes two threads, which is most of what capturing costs
 _OTHER_RATES = (48_000, 44_100)
 # ALSA's plug-ins claim this many channels or more, and make up all that are not there.
 _PLUGIN_CHANNELS = 32
@@ -88,7 +89,7 @@ def open_input(device: Device, channels: int, callback: Callable[..., None]) -> 
                 channels=channels,
                 samplerate=rate,
                 dtype="float32",
-                blocksize=rate // math.gcd(rate, 10),
+                blocksize=rate // math.gcd(rate, _BLOCKS_PER_SECOND),
                 callback=callback,
             )
         except sounddevice.PortAudioError as error:

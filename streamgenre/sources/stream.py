@@ -10,6 +10,7 @@ from urllib.parse import quote, urljoin, urlsplit
 import av
 from av.container import InputContainer
 
+from streamgenre.analysis.analyzer import SECONDS_PER_CALL
 from streamgenre.audio.decode import Block, decode
 from streamgenre.config.settings import SourceSettings
 from streamgenre.config.values import is_path
@@ -23,6 +24,7 @@ from streamgenre.sources.web import TIMEOUT_SECONDS, WebClient, describe
 MAX_BURST_SECONDS = 30
 
 _RETRY_SECONDS = (0.05, 2.0)
+_PATIENCE_SECONDS = 0.8  # under a second, so that waiting for room never builds a backlog
 _PACE = 1.002  # above any real clock's error, so that pacing never builds a backlog
 _MAX_PLAYLIST_BYTES = 8 << 20
 _MAX_PLAYLIST_DEPTH = 3
@@ -46,12 +48,13 @@ class Stream:
 
     def run(self) -> None:
         feed, pause = self._feed, _RETRY_SECONDS[0]
+        ring_seconds, patience = (SECONDS_PER_CALL, None) if self._fast else (1, _PATIENCE_SECONDS)
         while not feed.stopped.is_set():
             try:
                 with contextlib.ExitStack() as opened:
                     for second in self._seconds(opened):
                         pause = _RETRY_SECONDS[0]
-                        feed.put(second, ring_seconds=2, patience=None if self._fast else 0.5)
+                        feed.put(second, ring_seconds=ring_seconds, patience=patience)
                 feed.fail("the stream ended")
             except av.ExitError:
                 feed.fail("it sent nothing in time")

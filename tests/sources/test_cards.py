@@ -145,7 +145,7 @@ def test_a_card_that_outruns_the_analysis_loses_old_audio_and_says_so(cards, run
 def test_the_cards_own_overflows_are_counted(cards, run):
     cards.plug(cards.card("Desk", "classical", overflows=True, speed=1))
     daemon = run("device:Desk", env=cards.env)
-    assert until(lambda: daemon.metric("dropped_samples_total")) % (audio.RATE // 10) == 0
+    assert until(lambda: daemon.metric("dropped_samples_total")) % (audio.RATE // 2) == 0
     assert "old audio is dropped" not in daemon.log
 
 

@@ -81,7 +81,7 @@ class InputStream:
         count = 0
         while self._open and (card := self._card()):
             block = self._blocks[count % len(self._blocks)]
-            status = SimpleNamespace(input_overflow=card.get("overflows") and count % 10 == 0)
+            status = SimpleNamespace(input_overflow=card.get("overflows") and count % 3 == 0)
             self._callback(block, len(block), None, status)
             time.sleep(len(block) / self.samplerate / card.get("speed", _SPEED))
             count += 1

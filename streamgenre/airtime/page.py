@@ -105,12 +105,14 @@ class Page:
         return self._colours[label]
 
     def _begin_chart(self, start: int, end: int) -> None:
-        box = f'viewBox="0 0 {end - start} 1" preserveAspectRatio="none"'
+        self._span = end - start
+        box = 'viewBox="0 0 100 1" preserveAspectRatio="none"'
         self._out.write(f'<svg role="img" aria-label="Timeline" {box}>\n')
 
     def _bar(self, x: int, width: int, y: float, height: float, label: str, hint: str) -> None:
         self._out.write(
-            f'<rect x="{x}" width="{width}" y="{y:.4g}" height="{height:.4g}" '
+            f'<rect x="{100 * x / self._span:.6g}" width="{100 * width / self._span:.6g}" '
+            f'y="{y:.4g}" height="{height:.4g}" '
             f'fill="{self._colour(label)}"><title>{_text(hint.strip())}</title></rect>\n'
         )
 

@@ -121,7 +121,8 @@ class Report:
     def _write_page(self, out: TextIO) -> None:
         start, end = self._edges[0], self._edges[-1]
         style = "%Y-%m-%d %H:%M:%S" if end - start > DAY else "%a %H:%M:%S"
-        title = f"Airtime from {self._moments[0]} to {self._moments[-1]}"
+        first, last = (periods.local(moment, self._zone) for moment in (start, end))
+        title = f"Airtime from {first:%Y-%m-%d %H:%M} to {last:%Y-%m-%d %H:%M %Z}"
         page = Page(out, title, lambda moment: periods.local(moment, self._zone).strftime(style))
         for shares in self._shares:
             page.heading(shares.source)

@@ -74,11 +74,12 @@ def many_streams(tracks, folder, counts):
             started[name] = time.time()
             request.pace(mp3, MP3_BYTES_PER_SECOND, burst_seconds=0)
 
-        with contextlib.closing(WebServer(respond)) as server:
-            with Rig(folder, [f"{n}={server.url}/{n}" for n in range(count)]) as rig:
-                cpu, mib, estimates = rig.watch(STREAM_SECONDS)
-                dropped = rig.daemon.metric("dropped_samples_total")
-                reopened = rig.daemon.metric("reopenings_total")
+        server = WebServer(respond)
+        sources = [f"{n}={server.url}/{n}" for n in range(count)]
+        with contextlib.closing(server), Rig(folder, sources) as rig:
+            cpu, mib, estimates = rig.watch(STREAM_SECONDS)
+            dropped = rig.daemon.metric("dropped_samples_total")
+            reopened = rig.daemon.metric("reopenings_total")
         slow = 1e3 * np.percentile(
             [t - started[x["source"]] - x["end_seconds"] for x, t in estimates], 99
         )

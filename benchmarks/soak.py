@@ -32,7 +32,7 @@ MAX_GROWTH_MIB = 5
 
 
 class Stations:
-    """Each connection plays a stretch and ends in a drop or a stall. The last one just goes quiet."""
+    """Each connection plays a stretch and ends in a drop or a stall. The last goes quiet."""
 
     def __init__(self, mp3, seconds):
         self._mp3, self._random = mp3, random.Random(0)
@@ -115,7 +115,8 @@ def soak(tracks, folder, hours, stack):
     growth, tenth = max(memory) - memory[0], max(1, len(usage) // 10)
     faults = stations.faults + Counter({"broker restarts": restarts})
     show("faults", ", ".join(f"{count} {name}" for name, count in faults.items()))
-    show("resident after the first hour, and its growth", f"{memory[0]:.1f} MiB, {growth:.1f} MiB")
+    sizes = f"{memory[0]:.1f}, {max(memory):.1f}, {memory[-1]:.1f} MiB"
+    show("resident after the first hour, at most, at the end", sizes)
     flat = True
     for name, counts in (("threads", threads), ("descriptors", files)):
         early, late = max(counts[:tenth]), max(counts[-tenth:])

@@ -18,13 +18,9 @@ from streamgenre.analysis.smoother import Smoothing
 
 ORDERS = 3
 GRIDS = (
-    {"state_margin": (0, 0.2, 0.4), "state_evidence": (0.3, 0.6, 1.0)},
-    {
-        "genre_margin": (0.05, 0.1, 0.15),
-        "genre_evidence": (0.1, 0.4),
-        "unknown_bonus": (0, 0.04, 0.08),
-    },
-    {"song_margin": (0.2, 0.3, 0.4), "song_evidence": (0.3, 0.6, 1.0)},
+    {"state_margin": (0.2, 0.3, 0.4), "state_evidence": (0.55, 0.8), "noise_share": (0.2, 1)},
+    {"genre_margin": (0.15, 0.22, 0.3), "unknown_bonus": (0, 0.03, 0.06)},
+    {"song_margin": (0.2, 0.25, 0.3), "song_evidence": (0.6, 1.5, 2.4)},
 )
 
 

@@ -32,7 +32,6 @@ class Recipe:
     weight_decay: float = 0.05
     embedding_weight: float = 4.0
     teacher_genre_weight: float = 1.0
-    label_weight: float = 0.0
     state_weight: float = 2.0
 
 
@@ -111,10 +110,9 @@ def _loss(
 
     known = clip != NO_CLIP
     music = known & (state == 0) & (age >= 1)
-    labelled = music & right[clip].any(2)
-    label_weight = recipe.label_weight if targets else 1.0
-    loss += label_weight * _mean(surprise(genre_logits, right[clip]), labelled)
-    if targets:
+    if not targets:
+        loss += _mean(surprise(genre_logits, right[clip]), music & right[clip].any(2))
+    else:  # the labels reach the student only through the teachers' layer, or it would memorise
         wanted = targets.embeddings[targets.starts[clip] + batch["position"] * known]
         errors = (encodings[..., :EMBEDDING].float() - wanted).square().mean(2)
         settled = known & (age >= POOL_SECONDS - 1)

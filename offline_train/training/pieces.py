@@ -18,11 +18,33 @@ NO_CLIP = -1
 IGNORED = -100
 
 _LENGTH = SECONDS * SAMPLE_RATE
-_SHARES = {"music": 0.70, "speech": 0.10, "talk over music": 0.08, "noise": 0.09, "fault": 0.03}
 _SPEED_STEPS = 50
 _MAX_SPEED_CHANGE = {"music": 4, "speech": 9, "noise": 18}
 _CHANGE_CHANCE = 0.35
-_CLEAN_CHANCE = 0.25
+
+
+class Mix(NamedTuple):
+    """How often each kind of sound is drawn, and how often it is left unspoilt."""
+
+    shares: dict[str, float]
+    clean_chance: float
+
+
+ROUGH = Mix(
+    {"music": 0.70, "speech": 0.10, "talk over music": 0.08, "noise": 0.09, "fault": 0.03}, 0.25
+)
+# Nearer to what is on air, and with more kinds of noise than the few clips of it hold.
+POLISH = Mix(
+    {
+        "music": 0.62,
+        "speech": 0.07,
+        "talk over music": 0.04,
+        "noise": 0.10,
+        "odd noise": 0.15,
+        "fault": 0.02,
+    },
+    0.6,
+)
 
 
 class Piece(NamedTuple):
@@ -36,8 +58,8 @@ class Piece(NamedTuple):
 
 
 class PieceMaker:
-    def __init__(self, clips: list[Clip], device: torch.device) -> None:
-        self._clips, self._device = clips, device
+    def __init__(self, clips: list[Clip], mix: Mix, device: torch.device) -> None:
+        self._clips, self._mix, self._device = clips, mix, device
         self._pools = {
             state: np.flatnonzero([clip.track.state == state for clip in clips]) for state in STATES
         }
@@ -47,10 +69,15 @@ class PieceMaker:
         self._weights = np.array(
             [np.mean([(usual / counts[x]) ** 0.5 for x in c.track.genres] or [1.0]) for c in clips]
         )
-        needs = {"speech": "speech", "talk over music": "speech", "noise": "noise"}
+        needs = {
+            "speech": "speech",
+            "talk over music": "speech",
+            "noise": "noise",
+            "odd noise": "noise",
+        }
         self._shares = {
             kind: share
-            for kind, share in _SHARES.items()
+            for kind, share in mix.shares.items()
             if kind not in needs or len(self._pools[needs[kind]])
         }
 
@@ -58,7 +85,7 @@ class PieceMaker:
         piece = self._segment(rng)
         if rng.random() < _CHANGE_CHANCE:
             piece = _joined(piece, self._segment(rng), rng)
-        if rng.random() > _CLEAN_CHANCE:
+        if rng.random() > self._mix.clean_chance:
             piece = piece._replace(audio=effects.degrade(piece.audio, rng))
         return piece
 
@@ -74,7 +101,20 @@ class PieceMaker:
             talk, bed = self._excerpt("speech", rng), self._excerpt("music", rng)
             audio = talk.audio + bed.audio * effects.decibels(rng.uniform(-26, -7))
             return talk._replace(audio=audio, clip=no_clip)
+        if kind == "odd noise":
+            return self._odd_noise(rng)
         return self._excerpt(str(kind), rng)
+
+    def _odd_noise(self, rng: Generator) -> Piece:
+        """Noise stays noise when it is reversed, slowed down or laid over other noise."""
+        first, second = self._excerpt("noise", rng), self._excerpt("noise", rng)
+        audio = first.audio.flip(0) if rng.random() < 0.3 else first.audio
+        length = _LENGTH * int(rng.integers(35, 70)) // _SPEED_STEPS
+        audio = effects.unit_power(effects.resized(audio.repeat(2)[:length], _LENGTH))
+        if rng.random() < 0.5:
+            audio = audio + second.audio * effects.decibels(rng.uniform(-30, 0))
+        state = torch.where(_audible(audio), STATES.index("noise"), IGNORED)
+        return first._replace(audio=audio, state=state, clip=torch.full((SECONDS,), NO_CLIP))
 
     def _excerpt(self, state: str, rng: Generator) -> Piece:
         pool = self._pools[state]
@@ -91,10 +131,14 @@ class PieceMaker:
 
         age = torch.arange(SECONDS)
         position = (start / SAMPLE_RATE + age * speed / _SPEED_STEPS).round().long() % clip.seconds
-        # Silence is told by level, so the network need not give it a state.
-        audible = audio.reshape(SECONDS, -1).std(1).cpu() > 3e-3
+        audible = _audible(audio)
         states = torch.where(audible, STATES.index(state), IGNORED)
         return Piece(audio, states, torch.where(audible, int(index), NO_CLIP), position, age)
+
+
+def _audible(audio: Tensor) -> Tensor:
+    """Silence is told by level, so the network need not give it a state."""
+    return audio.reshape(SECONDS, -1).std(1).cpu() > 3e-3
 
 
 def _joined(first: Piece, second: Piece, rng: Generator) -> Piece:

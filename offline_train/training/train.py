@@ -1,5 +1,6 @@
 """Train a whole network, with teachers or without, and make a model file of it."""
 
+import dataclasses
 import logging
 import math
 from collections import Counter
@@ -22,7 +23,7 @@ from offline_train.teachers.targets import Targets, teach
 from offline_train.training import linear
 from offline_train.training.embeddings import examples_of
 from offline_train.training.loop import Recipe, fit
-from offline_train.training.pieces import PieceMaker
+from offline_train.training.pieces import POLISH, ROUGH, Mix, PieceMaker
 from offline_train.training.shards import MEL_STEP, PIECES_PER_SHARD, make_shards
 from offline_train.training.workspace import fingerprint
 from streamgenre.model.file import DEFAULT_MODEL, Card, ModelFile
@@ -31,7 +32,8 @@ from streamgenre.model.runtime import Graphs
 
 log = logging.getLogger(__name__)
 
-_USES_OF_A_PIECE = 10
+_NOISE_ODDS = 0.2  # training hears far more noise than a station sends; chosen on `valid`
+_POLISH_STEPS, _POLISH_RATE = 0.1, 0.2  # as shares of the main phase's
 
 
 def train_network(
@@ -52,19 +54,21 @@ def train_network(
     network.to(device)
 
     data = fingerprint([(x.digest, x.track.labels) for x in train], recipe.seed, bool(teachers))
-    shards = make_shards(
-        PieceMaker(train, device),
-        network.encoder,
-        work / f"shards-{data}",
-        count=math.ceil(recipe.steps * recipe.batch / PIECES_PER_SHARD / _USES_OF_A_PIECE),
-        seed=recipe.seed,
-        frozen_banks=bool(teachers),
-    )
     right = linear.right_genres([clip.track for clip in train], genres).to(device)
-    fit(
-        network, shards, right, targets, recipe, work / f"checkpoint-{fingerprint(data, recipe)}.pt"
-    )
+    run = data
+    for mix, own, uses in _phases(recipe):
+        shards = make_shards(
+            PieceMaker(train, mix, device),
+            network.encoder,
+            work / f"shards-{fingerprint(data, mix)}",
+            count=math.ceil(own.steps * own.batch / PIECES_PER_SHARD / uses),
+            seed=own.seed,
+            frozen_banks=bool(teachers),
+        )
+        run = fingerprint(run, own)
+        fit(network, shards, right, targets, own, work / f"checkpoint-{run}.pt")
 
+    network.head.state.bias.data[STATES.index("noise")] += math.log(_NOISE_ODDS)
     knows_states = {clip.track.state for clip in train} == set(STATES)
     card = Card(
         name=name,
@@ -75,7 +79,7 @@ def train_network(
         training_data={
             "tracks": dict(Counter(clip.track.collection or "all" for clip in train)),
             "teachers": ["musicnn (MSD)", "YAMNet"] if teachers else [],
-            "steps": recipe.steps,
+            "steps": [own.steps for _, own, _ in _phases(recipe)],
             "seed": recipe.seed,
         },
         notices=DEFAULT_MODEL.with_name("NOTICE").read_text("utf-8") if teachers else "",
@@ -83,6 +87,18 @@ def train_network(
     encoder, head = export_graphs(network)
     cpu_encoder = quantised(encoder, network.encoder.banks, shards[0]["mel"] * MEL_STEP)
     return _calibrated(ModelFile(card, encoder, head, cpu_encoder), network, valid)
+
+
+def _phases(recipe: Recipe) -> list[tuple[Mix, Recipe, int]]:
+    """What to hear, how to learn from it, and how often each piece is used."""
+    polish = dataclasses.replace(
+        recipe,
+        steps=math.ceil(_POLISH_STEPS * recipe.steps),
+        seed=recipe.seed + 1,
+        learning_rate=_POLISH_RATE * recipe.learning_rate,
+        inherited_rate=_POLISH_RATE * recipe.inherited_rate,
+    )
+    return [(ROUGH, recipe, 10), (POLISH, polish, 5)]
 
 
 def _learn_from(

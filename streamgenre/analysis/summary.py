@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from operator import add
 
 from streamgenre.analysis.estimate import MUSIC, SILENCE, likeliest
-from streamgenre.analysis.window import FIRST_ESTIMATE_SECONDS, Window
+from streamgenre.analysis.window import Window
 from streamgenre.model.runtime import STATES
 
 
@@ -17,12 +17,11 @@ class Summary:
         self._sums = {state: [0.0] * len(genres) for state in (*STATES, SILENCE)}
 
     def add(self, window: Window) -> None:
-        """The first windows hold less audio than later ones, so they count for less."""
         state = SILENCE
         if not window.silent:
             state = STATES[likeliest(window.states)]
-            weight = min(window.heard_seconds, FIRST_ESTIMATE_SECONDS) ** 2
-            self._votes = [v + weight * p for v, p in zip(self._votes, window.states, strict=True)]
+            self._votes = list(map(add, self._votes, window.states))
+        # The first windows hold less audio than later ones, so their genres count for less.
         weight = min(window.heard_seconds, self._window_seconds) ** 2
         self._sums[state] = list(map(add, self._sums[state], [weight * p for p in window.genres]))
 

@@ -22,6 +22,7 @@ def open_session(graph: bytes, provider: str, threads: int) -> onnxruntime.Infer
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.inter_op_num_threads = 1
+    options.enable_mem_pattern = False  # else each new batch size can take more memory, for good
     options.log_severity_level = _FATAL_ONLY  # errors come back as exceptions
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     options.add_session_config_entry("session.set_denormal_as_zero", "1")

@@ -10,7 +10,6 @@ from urllib.parse import quote, urljoin, urlsplit
 import av
 from av.container import InputContainer
 
-from streamgenre.analysis.analyzer import SECONDS_PER_CALL
 from streamgenre.audio.decode import Block, decode
 from streamgenre.config.settings import SourceSettings
 from streamgenre.config.values import is_path
@@ -25,6 +24,7 @@ MAX_BURST_SECONDS = 30
 
 _RETRY_SECONDS = (0.05, 2.0)
 _PATIENCE_SECONDS = 0.8  # under a second, so that waiting for room never builds a backlog
+_FAST_RING_SECONDS = 4
 _PACE = 1.002  # above any real clock's error, so that pacing never builds a backlog
 _MAX_PLAYLIST_BYTES = 8 << 20
 _MAX_PLAYLIST_DEPTH = 3
@@ -48,7 +48,9 @@ class Stream:
 
     def run(self) -> None:
         feed, pause = self._feed, _RETRY_SECONDS[0]
-        ring_seconds, patience = (SECONDS_PER_CALL, None) if self._fast else (1, _PATIENCE_SECONDS)
+        ring_seconds, patience = (
+            (_FAST_RING_SECONDS, None) if self._fast else (1, _PATIENCE_SECONDS)
+        )
         while not feed.stopped.is_set():
             try:
                 with contextlib.ExitStack() as opened:

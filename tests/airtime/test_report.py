@@ -94,7 +94,12 @@ def test_titles_stay_text(report, morning, tmp_path):
     parser.handle_data = texts.append
     parser.feed((tmp_path / "page.html").read_text())
     assert TITLE in map(str.strip, texts)
-    assert [own["width"] for tag, own in tags if tag == "rect"] == ["6.25", "3.125", "3.125", "12.5"]
+    assert [own["width"] for tag, own in tags if tag == "rect"] == [
+        "6.25",
+        "3.125",
+        "3.125",
+        "12.5",
+    ]
     assert not any(tag == "script" or {"src", "href"} & own.keys() for tag, own in tags)
 
 

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from streamgenre import Listener, classify_file, classify_windows
+from streamgenre import Listener, Model, classify_file, classify_windows
+from streamgenre.model.file import write_model
 from tests.support.audio import tone
 
 GENRES = "blues classical country disco electronic folk hip-hop jazz metal pop reggae rock soul"
@@ -45,3 +46,16 @@ def test_it_carries_its_notices_and_scores(model):
     assert "Universitat Pompeu Fabra" in model.card.notices
     assert "GTZAN" in model.card.notices
     assert model.card.scores["accuracy"] > 0.7
+
+
+def test_the_8_bit_graph_for_cpus_agrees_with_the_one_for_gpus(model, sample, tmp_path):
+    assert model.file.cpu_encoder
+    write_model(model.file._replace(cpu_encoder=b""), tmp_path / "float.sgmodel")
+    exact = Model(tmp_path / "float.sgmodel")
+    for path in list(sample)[::6]:
+        expected = classify_file(path, model=exact).probabilities
+        assert (
+            0
+            < max(abs(p - expected[x]) for x, p in classify_file(path).probabilities.items())
+            < 0.05
+        )

@@ -69,7 +69,7 @@ def test_from_scratch_an_interrupted_run_ends_as_an_unbroken_one(
     monkeypatch.setattr(loop, "_CHECKPOINT_SECONDS", 0)
     assert streamgenre_train(*options, tmp_path / "resumed") == 130
     assert streamgenre_train(*options, tmp_path / "resumed") == 0
-    assert len(steps) == 7
+    assert len(steps) == 8  # six, one to polish, and the one that was cut short
     assert (tmp_path / "resumed").read_bytes() == (tmp_path / "whole").read_bytes()
     talk = audio.write_wav(tmp_path / "talk.wav", audio.demo_part("speech", 5))
     assert classify_file(talk, model=Model(tmp_path / "whole")).state == "speech"

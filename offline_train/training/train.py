@@ -32,7 +32,8 @@ from streamgenre.model.runtime import Graphs
 
 log = logging.getLogger(__name__)
 
-_NOISE_ODDS = 0.2  # training hears far more noise than a station sends; chosen on `valid`
+# Training hears more noise and less talk than a station sends. These were chosen on `valid`.
+_STATE_ODDS = {"music": 1.0, "speech": 4.0, "noise": 0.2}
 _POLISH_STEPS, _POLISH_RATE = 0.1, 0.2  # as shares of the main phase's
 
 
@@ -68,7 +69,7 @@ def train_network(
         run = fingerprint(run, own)
         fit(network, shards, right, targets, own, work / f"checkpoint-{run}.pt")
 
-    network.head.state.bias.data[STATES.index("noise")] += math.log(_NOISE_ODDS)
+    network.cpu().head.state.bias.data += torch.tensor([_STATE_ODDS[x] for x in STATES]).log()
     knows_states = {clip.track.state for clip in train} == set(STATES)
     card = Card(
         name=name,

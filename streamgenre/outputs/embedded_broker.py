@@ -35,7 +35,7 @@ async def _serve(address: Broker, started: threading.Event) -> None:
     from amqtt.broker import Broker as Amqtt
     from amqtt.errors import BrokerError
 
-    class Mended(Amqtt):
+    class Mended(Amqtt):  # type: ignore[misc]
         async def _publish_retained_messages_for_subscription(
             self, subscription: tuple[str, int], session: Any
         ) -> None:

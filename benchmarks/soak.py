@@ -69,6 +69,12 @@ class Stations:
         request.rfile.read(1)  # until the daemon gives up
 
 
+def own_mib(process):
+    """Without pages of files: the system takes those back at will, which could hide a leak."""
+    memory = process.memory_info()
+    return (memory.rss - memory.shared) / 2**20
+
+
 def soak(tracks, folder, hours, stack):
     seconds = int(hours * 3600) // CUT_SECONDS * CUT_SECONDS
     wav = joined_wav(tracks, PROGRAMME_SECONDS, 16_000, folder / "programme.wav")
@@ -87,9 +93,7 @@ def soak(tracks, folder, hours, stack):
     while played < seconds * SOURCES and (not stations.finished or daemon.metric("source_up")):
         time.sleep(0.5)
         if (played := daemon.metric("audio_seconds_total") or 0) > 3600 * SOURCES:
-            usage.append(
-                (process.memory_info().rss / 2**20, process.num_threads(), process.num_fds())
-            )
+            usage.append((own_mib(process), process.num_threads(), process.num_fds()))
         if played > (restarts + 1) * seconds * SOURCES / (FAULTS_OF_EACH_KIND + 1):
             broker.stop()
             broker.start()
@@ -116,7 +120,7 @@ def soak(tracks, folder, hours, stack):
     faults = stations.faults + Counter({"broker restarts": restarts})
     show("faults", ", ".join(f"{count} {name}" for name, count in faults.items()))
     sizes = f"{memory[0]:.1f}, {max(memory):.1f}, {memory[-1]:.1f} MiB"
-    show("resident after the first hour, at most, at the end", sizes)
+    show("own memory after the first hour, at most, at the end", sizes)
     flat = True
     for name, counts in (("threads", threads), ("descriptors", files)):
         early, late = max(counts[:tenth]), max(counts[-tenth:])

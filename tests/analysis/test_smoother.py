@@ -12,7 +12,7 @@ from streamgenre.audio.conditioner import Levels
 
 GENRES = tuple("abcde")
 MUSIC, SPEECH = [0.98, 0.01, 0.01], [0.01, 0.98, 0.01]
-A, B, FLAT = [0.8, 0.05, 0.05, 0.05, 0.05], [0.05, 0.8, 0.05, 0.05, 0.05], [0.2] * 5
+A, B, FLAT = [0.8, 0.05, 0.05, 0.05, 0.05], [0.05, 0.8, 0.05, 0.05, 0.05], [0.08, *[0.23] * 4]
 
 
 def windows(rows):

@@ -102,7 +102,7 @@ def test_broken_files_say_what_is_wrong(music_wav, music_mp3, tmp_path):
     cases = {
         "the file is empty": b"",
         "no audio track|not an audio file": music_wav.read_bytes()[1000:],
-        "audio": music_mp3.read_bytes()[:200],
+        "too short": music_mp3.read_bytes()[:200],
         "no audio could be decoded": music_wav.read_bytes()[:44],
     }
     for cause, content in cases.items():

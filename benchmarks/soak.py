@@ -92,8 +92,9 @@ def soak(tracks, folder, hours, stack):
 
     while played < seconds * SOURCES and (not stations.finished or daemon.metric("source_up")):
         time.sleep(0.5)
-        if (played := daemon.metric("audio_seconds_total") or 0) > 3600 * SOURCES:
+        if played > 3600 * SOURCES:  # before the scrape, which has a thread and a socket itself
             usage.append((own_mib(process), process.num_threads(), process.num_fds()))
+        played = daemon.metric("audio_seconds_total") or 0
         if played > (restarts + 1) * seconds * SOURCES / (FAULTS_OF_EACH_KIND + 1):
             broker.stop()
             broker.start()

@@ -19,6 +19,8 @@ MIN_SAMPLE_RATE, MAX_SAMPLE_RATE = 4_000, 768_000
 MAX_CHANNELS = 64
 # A playlist in a file may not reach the network, and large WAV packets save Python calls.
 _FILE_OPTIONS = {"protocol_whitelist": "file", "max_size": "65536", "probesize": "262144"}
+# FFmpeg searches a WAV for hidden surround codecs, which takes longer than a jingle's analysis.
+_WAV_OPTIONS = _FILE_OPTIONS | {"max_probe_packets": "1"}
 _MAX_BAD_PACKETS_IN_A_ROW = 500
 
 
@@ -32,13 +34,12 @@ class Block(NamedTuple):
 def read_file(path: str | os.PathLike[str]) -> Iterator[Block]:
     """Decode a file's audio, as far as it decodes."""
     path = Path(path)
+    options = _WAV_OPTIONS if path.suffix.lower() == ".wav" else _FILE_OPTIONS
     try:
         if path.is_file() and path.stat().st_size == 0:
             raise AudioError("the file is empty")
         # The prefix keeps a name with a colon from being read as a protocol.
-        container = av.open(
-            f"file:{path}", container_options=_FILE_OPTIONS, metadata_errors="replace"
-        )
+        container = av.open(f"file:{path}", container_options=options, metadata_errors="replace")
     except OSError as error:
         raise AudioError(str(error.strerror).lower()) from None
     except av.FFmpegError:

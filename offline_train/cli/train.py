@@ -1,6 +1,5 @@
 import argparse
 import logging
-import os
 import shutil
 from pathlib import Path
 
@@ -45,7 +44,7 @@ def main(options: argparse.Namespace) -> int:
     for label, accuracy in scores.get("per_label", {}).items():
         print(f"{accuracy:7.1%}  {printable(label)}")
     print(f"accuracy: {scores['accuracy']:.1%} ({scores['measured_by']})")
-    print(f"wrote {os.fspath(out)}")
+    print(f"wrote {out}")
     return 0
 
 

@@ -4,9 +4,9 @@ import torch
 from torch import Tensor, nn
 
 from offline_train.network.encoder import CUES, EMBEDDING
+from streamgenre.model.runtime import STATES
 
 WINDOW_SECONDS = 12
-STATES = ("music", "speech", "noise")
 
 _HIDDEN = 24
 _ABSENT = 30.0

@@ -17,6 +17,7 @@ from offline_train.training.linear import surprise
 from offline_train.training.pieces import IGNORED, NO_CLIP
 from offline_train.training.shards import MEL_STEP, PIECES_PER_SHARD, Shard
 from offline_train.training.workspace import save_whole
+from streamgenre.model.runtime import STATES
 
 _CHECKPOINT_SECONDS = 60
 _FROZEN_SHARE = 0.3  # of the steps, so that untrained layers do not pull the inherited ones about
@@ -109,7 +110,7 @@ def _loss(
     loss = recipe.state_weight * states.mean()
 
     known = clip != NO_CLIP
-    music = known & (state == 0) & (age >= 1)
+    music = known & (state == STATES.index("music")) & (age >= 1)
     if not targets:
         loss += _mean(surprise(genre_logits, right[clip]), music & right[clip].any(2))
     else:  # the labels reach the student only through the teachers' layer, or it would memorise

@@ -10,8 +10,8 @@ from torch import Tensor
 
 from offline_train.data.store import Clip
 from offline_train.network.frontend import SAMPLE_RATE
-from offline_train.network.head import STATES
 from offline_train.training import effects
+from streamgenre.model.runtime import STATES
 
 SECONDS = 16
 NO_CLIP = -1

@@ -24,10 +24,9 @@ _BALANCE = 1.0  # how many tracks a folder holds says nothing of how often they 
 
 
 def relabel(base: Model, clips: list[Clip], *, name: str, seed: int) -> ModelFile:
-    """Everything else stays as it is, so speech, noise and silence are told as before."""
+    """Each clip has a genre or is `other`. Speech, noise and silence are told as before."""
     if not has_genre_layer(base.file.head):
         raise ModelError(f"{base.path}: this kind of model cannot take new labels")
-    clips = [clip for clip in clips if clip.track.genres or clip.track.is_other]
     genres = genres_of(clip.track for clip in clips)
     examples = examples_of(clips, base.graphs[0], genres)
     folds = [torch.from_numpy(fold) for fold in grouped_folds(clips, FOLDS, seed)]

@@ -15,7 +15,7 @@ from offline_train.data.track import genres_of
 from offline_train.errors import DataError
 from offline_train.network.export import export_graphs, with_genre_layer
 from offline_train.network.frontend import SAMPLE_RATE
-from offline_train.network.head import STATES, WINDOW_SECONDS
+from offline_train.network.head import WINDOW_SECONDS
 from offline_train.network.network import Network
 from offline_train.network.quantise import quantised
 from offline_train.teachers import musicnn
@@ -28,7 +28,7 @@ from offline_train.training.shards import MEL_STEP, PIECES_PER_SHARD, make_shard
 from offline_train.training.workspace import fingerprint
 from streamgenre.model.file import DEFAULT_MODEL, Card, ModelFile
 from streamgenre.model.providers import CPU
-from streamgenre.model.runtime import Graphs
+from streamgenre.model.runtime import STATES, Graphs
 
 log = logging.getLogger(__name__)
 

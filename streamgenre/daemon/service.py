@@ -118,9 +118,11 @@ class Daemon:
                 monitor.feed.stop()
                 if name not in wanted:
                     monitor.topics.withdraw()
-        self._monitors = {name: kept.get(name) or self._start(x) for name, x in wanted.items()}
+        new = {name: self._monitor_for(x) for name, x in wanted.items() if name not in kept}
+        self._monitors = {name: kept.get(name) or new[name] for name in wanted}
+        self._capture.start({monitor.feed: monitor.settings for monitor in new.values()})
 
-    def _start(self, source: SourceSettings) -> Monitor:
+    def _monitor_for(self, source: SourceSettings) -> Monitor:
         topics = SourceTopics(
             self._mqtt,
             self._node,
@@ -128,11 +130,9 @@ class Daemon:
             discovery_prefix=self._discovery_prefix,
             has_titles=kind_of(source.input) == "stream",
         )
-        monitor = Monitor(
+        return Monitor(
             source, self._plan, topics, self._recorder, self._woken.put, print_json=self._print_json
         )
-        self._capture.start(source, monitor.feed)
-        return monitor
 
     def _reload(self) -> None:
         self._reload_asked = False

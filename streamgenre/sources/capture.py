@@ -40,13 +40,17 @@ class Capture:
         self._fast = fast
         self._cards: Cards | None = None
 
-    def start(self, settings: SourceSettings, feed: Feed) -> None:
-        kind = kind_of(settings.input)
-        if kind == "card":
+    def start(self, sources: dict[Feed, SourceSettings]) -> None:
+        cards = {feed: x.input for feed, x in sources.items() if kind_of(x.input) == "card"}
+        if cards:
             self._cards = self._cards or Cards()
-            self._cards.add(settings.input, feed)
-            return
+            self._cards.add(cards)
+        for feed, settings in sources.items():
+            if feed not in cards:
+                self._start_thread(settings, feed)
+
+    def _start_thread(self, settings: SourceSettings, feed: Feed) -> None:
         run: Callable[[], None] = functools.partial(file.play, settings, feed, fast=self._fast)
-        if kind == "stream":
+        if kind_of(settings.input) == "stream":
             run = Stream(settings, feed, fast=self._fast).run
         threading.Thread(target=run, name=f"source {settings.name}", daemon=True).start()

@@ -55,9 +55,9 @@ class Cards:
         self._changed = threading.Event()
         threading.Thread(target=self._run, name="cards", daemon=True).start()
 
-    def add(self, source_input: str, feed: Feed) -> None:
-        self._wanted = {f: x for f, x in self._wanted.items() if not f.stopped.is_set()}
-        self._wanted = self._wanted | {feed: source_input}
+    def add(self, inputs: dict[Feed, str]) -> None:
+        """Give all that are new in one call: each later call can interrupt the open cards."""
+        self._wanted = {f: x for f, x in self._wanted.items() if not f.stopped.is_set()} | inputs
         self._changed.set()
 
     def _run(self) -> None:

@@ -113,6 +113,13 @@ def test_a_replugged_card_is_found_by_name_and_the_search_disturbs_no_other(card
     assert heard.values("desk/state") == ["music"]
 
 
+def test_cards_open_together_however_many_sources_come_between_them(cards, run, heard):
+    cards.plug(cards.card("USB Codec", "speech"), cards.card("Desk", "classical"))
+    run("usb=device:USB", *(f"demo{n}=demo" for n in range(12)), "desk=device:Desk", env=cards.env)
+    until(lambda: heard.last("desk/state") == "music")
+    assert cards.openings("USB Codec") == cards.openings("Desk") == 1
+
+
 def test_a_card_that_is_absent_and_then_busy_is_waited_for(cards, run, heard):
     other = cards.card("Onboard", "speech")
     cards.plug(other)

@@ -1,5 +1,7 @@
 """Errors that a user can mend. Their messages name the file or setting, and the cause."""
 
+from importlib.util import find_spec
+
 
 class StreamgenreError(Exception):
     """Base of every error that the command line prints as one line."""
@@ -19,3 +21,16 @@ class ConfigError(StreamgenreError):
 
 class LedgerError(StreamgenreError):
     """An airtime ledger that is missing or cannot be read."""
+
+
+class ClusterError(StreamgenreError):
+    """A Dask scheduler that cannot be reached, or workers that keep dying."""
+
+
+class StorageError(StreamgenreError):
+    """A library's folder or service that cannot be read or written."""
+
+
+def require_extra(extra: str, *modules: str) -> None:
+    if not all(map(find_spec, modules)):
+        raise ConfigError(f"this needs the extra {extra!r}: pip install '.[{extra}]'")

@@ -3,12 +3,11 @@ import logging
 import shutil
 from pathlib import Path
 
+from offline_train.cli import sagemaker
 from offline_train.data.layouts import find_tracks
 from offline_train.data.split import assign_splits, require_enough, without_test
 from offline_train.data.store import Clip, load_clips
-from offline_train.data.track import Track, genres_of
-from offline_train.errors import DataError
-from streamgenre.analysis.estimate import NO_GENRE, UNKNOWN
+from offline_train.data.track import Track
 from streamgenre.errors import ConfigError
 from streamgenre.model.file import ModelFile, write_model
 from streamgenre.model.runtime import Model
@@ -18,41 +17,58 @@ log = logging.getLogger(__name__)
 
 TAUGHT_STEPS = 12_000
 _UNTAUGHT_STEPS_PER_TRACK = 3
+_OURS = "made-by-streamgenre"  # marks a work folder that may be deleted
 
 
 def main(options: argparse.Namespace) -> int:
+    if options.data is None and sagemaker.is_training_job():
+        return sagemaker.run_job(main)
+    _check_options(options)
     out: Path = options.out
-    if out.is_dir():
-        raise ConfigError(f"--out: {out} is a folder; name a file, such as house.sgmodel")
-    whole_network = bool(options.teachers) or options.base == "scratch"
-    if options.steps and not whole_network:
-        raise ConfigError("--steps applies only with --teachers or --from scratch")
-    if options.seed < 0:
-        raise ConfigError("--seed may not be negative")
     tracks = without_test(find_tracks(options.data))
-    _check_labels(tracks)
+    require_enough(tracks)
     out.parent.mkdir(parents=True, exist_ok=True)
     work: Path = options.work or out.with_name(out.name + ".work")
-    ours = not options.work and (not work.exists() or (work / "audio").is_dir())
-    name = options.name or out.stem
+    ours = not options.work and (not work.exists() or (work / _OURS).exists())
+    if ours:
+        work.mkdir(exist_ok=True)
+        (work / _OURS).touch()
 
-    model = (_train_whole if whole_network else _relabel)(tracks, options, work, name)
+    train = _train_whole if options.teachers or options.base == "scratch" else _relabel
+    model = (_train_system if options.system else train)(
+        tracks, options, work, options.name or out.stem
+    )
     write_model(model, out)
     if ours:
         shutil.rmtree(work)
     scores = model.card.scores
     for label, accuracy in scores.get("per_label", {}).items():
         print(f"{accuracy:7.1%}  {printable(label)}")
-    print(f"accuracy: {scores['accuracy']:.1%} ({scores['measured_by']})")
+    if "accuracy" in scores:
+        print(f"accuracy: {scores['accuracy']:.1%} ({scores['measured_by']})")
     print(f"wrote {out}")
     return 0
 
 
-def _check_labels(tracks: list[Track]) -> None:
-    require_enough(tracks)
-    for label in genres_of(tracks):
-        if label.casefold() in (UNKNOWN, NO_GENRE):
-            raise DataError(f"the label {label!r} is a word that the daemon publishes; rename it")
+def _check_options(options: argparse.Namespace) -> None:
+    if options.data is None or options.out is None:
+        raise ConfigError("give the data and the model to write: train DATA --out MODEL")
+    if options.out.is_dir():
+        raise ConfigError(f"--out: {options.out} is a folder; name a file, such as house.sgmodel")
+    if options.steps and not (options.teachers or options.base == "scratch"):
+        raise ConfigError("--steps applies only with --teachers or --from scratch")
+    if (options.augment or options.epochs or options.set) and not options.system:
+        raise ConfigError("--augment, --epochs and --set apply only with --system")
+
+
+def _train_system(
+    tracks: list[Track], options: argparse.Namespace, work: Path, name: str
+) -> ModelFile:
+    from offline_train.cli.choices import experiments_of, trial_of
+    from offline_train.experiments.final import train_system
+
+    (experiment,) = experiments_of([trial_of(options.system)], options)
+    return train_system(experiment, options.data, work, name)
 
 
 def _usable(tracks: list[Track], work: Path, sample_rate: int) -> list[Clip]:

@@ -9,9 +9,11 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from sklearn.model_selection import StratifiedGroupKFold
 
+from offline_train.data.duplicates import copies_among
 from offline_train.data.store import Clip
 from offline_train.data.track import Track
 from offline_train.errors import DataError
+from streamgenre.analysis.estimate import NO_GENRE, UNKNOWN
 
 MIN_TRACKS_PER_LABEL = 8
 _VALID_PARTS = 6
@@ -24,6 +26,8 @@ def require_enough(tracks: list[Track]) -> None:
         raise DataError(f"training needs at least two labels, and found {sorted(counts) or 'none'}")
     if few := [f"{x!r} has {n}" for x, n in sorted(counts.items()) if n < MIN_TRACKS_PER_LABEL]:
         raise DataError(f"each label needs {MIN_TRACKS_PER_LABEL} tracks, but {', '.join(few)}")
+    if taken := [label for label in counts if label.casefold() in (UNKNOWN, NO_GENRE)]:
+        raise DataError(f"the label {taken[0]!r} is a word that the daemon publishes; rename it")
 
 
 def without_test(tracks: list[Track]) -> list[Track]:
@@ -32,27 +36,33 @@ def without_test(tracks: list[Track]) -> list[Track]:
     return [x for x in tracks if x.split != "test" and (x.split or x.artist.casefold() not in held)]
 
 
-def groups_of(clips: list[Clip]) -> np.ndarray:
-    """A number per clip, the same for clips that share an artist or their samples."""
+def groups_of(clips: list[Clip], *, by_artist: bool = True) -> np.ndarray:
+    """A number per clip, the same for copies of a recording, versions of a song, and an artist."""
     first: dict[tuple[str, str], int] = {}
-    links = []
+    links = copies_among([clip.signature for clip in clips])
     for index, clip in enumerate(clips):
-        links.append((index, first.setdefault(("samples", clip.digest), index)))
-        if (artist := clip.track.artist.casefold()) not in _NO_ARTIST:
-            links.append((index, first.setdefault(("artist", artist), index)))
+        keys = [("samples", clip.digest), *(("song", song) for song in clip.track.songs)]
+        if by_artist and (artist := clip.track.artist.casefold()) not in _NO_ARTIST:
+            keys.append(("artist", artist))
+        links += [(index, first.setdefault(key, index)) for key in keys]
     graph = coo_array((np.ones(len(links)), tuple(np.transpose(links))), (len(clips), len(clips)))
     return np.asarray(connected_components(graph, directed=False)[1])
 
 
 def grouped_folds(clips: list[Clip], folds: int, seed: int) -> list[np.ndarray]:
-    """The indexes of each fold, with labels spread as evenly as the groups allow."""
-    groups = groups_of(clips)
     strata = [(clip.track.labels or ("",))[0] for clip in clips]
-    folds = min(folds, len(set(groups)), max(Counter(strata).values()))
-    if folds < 2:
+    return stratified_parts(strata, groups_of(clips), folds, seed)
+
+
+def stratified_parts(
+    strata: list[str], groups: np.ndarray, count: int, seed: int
+) -> list[np.ndarray]:
+    """The indexes of up to `count` parts, with labels spread as evenly as the groups allow."""
+    count = min(count, len(set(groups)), max(Counter(strata).values()))
+    if count < 2:
         raise DataError("all tracks are by one artist, so none can be held out")
-    splitter = StratifiedGroupKFold(folds, shuffle=True, random_state=seed)
-    with warnings.catch_warnings(action="ignore"):  # a label with fewer tracks than folds is fine
+    splitter = StratifiedGroupKFold(count, shuffle=True, random_state=seed)
+    with warnings.catch_warnings(action="ignore"):  # a label with fewer tracks than parts is fine
         return [held for _, held in splitter.split(groups, strata, groups) if len(held)]
 
 

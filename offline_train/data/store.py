@@ -1,11 +1,10 @@
 """The integrity check: decode every track once, as the daemon would, and keep it on disk."""
 
 import hashlib
-import json
 import logging
 import os
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 
@@ -13,6 +12,7 @@ import av
 import numpy as np
 from tqdm import tqdm
 
+from offline_train.data.duplicates import signature_of
 from offline_train.data.table import tidy_name
 from offline_train.data.track import Track, genres_of
 from offline_train.errors import DataError
@@ -22,6 +22,7 @@ from streamgenre.audio.conditioner import Conditioner
 from streamgenre.audio.decode import read_file
 from streamgenre.audio.ring import SecondCutter
 from streamgenre.errors import AudioError
+from streamgenre.saving import written_whole
 
 log = logging.getLogger(__name__)
 
@@ -32,29 +33,32 @@ MAX_SKIPPED_RATIO = 0.25
 
 @dataclass(frozen=True)
 class Clip:
-    """A track that decodes. `digest` is of its samples, so copies under other names share it."""
+    """A track that decodes. Exact copies share a `digest`, and others nearly a `signature`."""
 
     track: Track
     cache: Path
     seconds: int
     digest: str
+    signature: np.ndarray = field(compare=False, repr=False)
 
     def audio(self) -> Floats:
         samples: Floats = np.load(self.cache).astype(np.float32)
         return samples
 
 
-def load_clips(tracks: list[Track], folder: Path, sample_rate: int) -> list[Clip]:
+def load_clips(
+    tracks: list[Track], folder: Path, sample_rate: int, *, keep_audio: bool = True
+) -> list[Clip]:
     """Skip and list what does not decode. Fail if too much does not, or if a label is lost."""
     folder.mkdir(parents=True, exist_ok=True)
 
     def attempt(track: Track) -> Clip | str:
         try:
-            return _load(track, folder, sample_rate)
+            return _load(track, folder, sample_rate, keep_audio)
         except AudioError as error:
             return f"{track.file}: {error}"
 
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         results = list(tqdm(pool.map(attempt, tracks), "checking", len(tracks), disable=None))
     clips = [result for result in results if isinstance(result, Clip)]
     skipped = [result for result in results if isinstance(result, str)]
@@ -69,35 +73,40 @@ def load_clips(tracks: list[Track], folder: Path, sample_rate: int) -> list[Clip
     return clips
 
 
-def _load(track: Track, folder: Path, sample_rate: int) -> Clip:
-    try:
-        status = track.file.stat()
-    except OSError as error:
-        raise AudioError(str(error.strerror).lower()) from None
-    key = repr((track.file.resolve(), status.st_size, status.st_mtime_ns, sample_rate))
-    cache = folder / f"{hashlib.sha256(key.encode()).hexdigest()[:24]}.npy"
-    summary = cache.with_suffix(".json")
-    if not summary.exists():
-        samples = _decode(track.file, sample_rate)
-        np.save(cache, samples)
-        digest = hashlib.sha256(samples.data).hexdigest()
-        partial = cache.with_suffix(".partial")
-        partial.write_text(json.dumps([len(samples) // sample_rate, digest, _artist(track.file)]))
-        partial.replace(summary)
-    seconds, digest, tagged_artist = json.loads(summary.read_text())
-    return Clip(replace(track, artist=track.artist or tagged_artist), cache, seconds, digest)
-
-
-def _decode(file: Path, sample_rate: int) -> np.ndarray:
+def decode_seconds(file: Path, sample_rate: int) -> Floats:
+    """A track's first MAX_SECONDS, as the daemon's model would get them: (seconds, samples)."""
     condition = Conditioner(sample_rate)
     seconds = [condition(x) for x in islice(SecondCutter().cut(read_file(file)), MAX_SECONDS)]
     if len(seconds) < MIN_SECONDS:
         raise AudioError(f"too short: training needs {MIN_SECONDS} s")
     if max(levels.dbfs for _, levels in seconds) < SILENCE_DBFS:
         raise AudioError("it holds only silence")
-    samples = np.concatenate([mono for mono, _ in seconds])
-    # The network ignores level, and half precision is finest near full scale.
-    return np.asarray(samples / np.abs(samples).max(), np.float16)
+    return np.array([mono for mono, _ in seconds])
+
+
+def _load(track: Track, folder: Path, sample_rate: int, keep_audio: bool) -> Clip:
+    try:
+        status = track.file.stat()
+    except OSError as error:
+        raise AudioError(str(error.strerror).lower()) from None
+    key = repr((track.file.resolve(), status.st_size, status.st_mtime_ns, sample_rate, keep_audio))
+    cache = folder / f"{hashlib.sha256(key.encode()).hexdigest()[:24]}.npy"
+    summary = cache.with_suffix(".npz")
+    if not summary.exists():
+        seconds = decode_seconds(track.file, sample_rate)
+        if keep_audio:  # the network ignores level, and half precision is finest near full scale
+            np.save(cache, (seconds / np.abs(seconds).max()).astype(np.float16).ravel())
+        with written_whole(summary) as file:
+            np.savez(
+                file,
+                seconds=len(seconds),
+                digest=hashlib.sha256(seconds.data).hexdigest(),
+                artist=_artist(track.file),
+                signature=signature_of(seconds.ravel(), sample_rate),
+            )
+    with np.load(summary) as known:
+        track = replace(track, artist=track.artist or str(known["artist"]))
+        return Clip(track, cache, int(known["seconds"]), str(known["digest"]), known["signature"])
 
 
 def _artist(file: Path) -> str:

@@ -18,6 +18,7 @@ class Track:
     artist: str = ""
     split: str = ""
     collection: str = ""
+    songs: tuple[str, ...] = ()  # tracks that share one of these are versions of one song
 
     @property
     def genres(self) -> tuple[str, ...]:

@@ -28,7 +28,7 @@ class _Probabilities(nn.Module):
 
 
 def export_graphs(network: Network) -> tuple[bytes, bytes]:
-    encoder = _export(
+    encoder = to_onnx(
         network.cpu().encoder,
         {
             "audio": torch.ones(2, 2 * SAMPLE_RATE),
@@ -37,7 +37,7 @@ def export_graphs(network: Network) -> tuple[bytes, bytes]:
         ["encodings", "next_context"],
         {"audio": {0: "streams", 1: "samples"}, "context": {0: "streams"}},
     )
-    head = _export(
+    head = to_onnx(
         _Probabilities(network.head),
         {"windows": torch.ones(1, WINDOW_SECONDS, ENCODING)},
         ["genres", "states", "embedding"],
@@ -61,7 +61,7 @@ def with_genre_layer(head: bytes, weight: Tensor, bias: Tensor) -> bytes:
     return model.SerializeToString()
 
 
-def _export(
+def to_onnx(
     module: nn.Module,
     inputs: dict[str, Tensor],
     outputs: list[str],

@@ -12,7 +12,7 @@ from offline_train.data.store import Clip
 from offline_train.training.linear import Examples
 from streamgenre.analysis.analyzer import SECONDS_PER_CALL, Memory, run_graphs
 from streamgenre.audio.decode import Block
-from streamgenre.model.runtime import Graphs
+from streamgenre.model.graphs import Graphs
 
 _MAX_WINDOWS_PER_CLIP = 10
 

@@ -27,8 +27,9 @@ from offline_train.training.pieces import POLISH, ROUGH, Mix, PieceMaker
 from offline_train.training.shards import MEL_STEP, PIECES_PER_SHARD, make_shards
 from offline_train.training.workspace import fingerprint
 from streamgenre.model.file import DEFAULT_MODEL, Card, ModelFile
+from streamgenre.model.graphs import load_graphs
 from streamgenre.model.providers import CPU
-from streamgenre.model.runtime import STATES, Graphs
+from streamgenre.model.runtime import STATES
 
 log = logging.getLogger(__name__)
 
@@ -116,7 +117,7 @@ def _learn_from(
 
 
 def _calibrated(model: ModelFile, network: Network, valid: list[Clip]) -> ModelFile:
-    examples = examples_of(valid, Graphs(model, CPU, 1), list(model.card.genres))
+    examples = examples_of(valid, load_graphs(model, CPU, 1), list(model.card.genres))
     layer = linear.Layer(network.head.genre.weight.detach(), network.head.genre.bias.detach())
     logits = layer(examples.embeddings)
     temperature = linear.best_temperature(logits, examples)

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import torch
 
+from streamgenre.saving import written_whole
+
 
 def save_whole(value: object, path: Path) -> None:
-    """Write under another name first, so that a kill leaves no half file."""
-    partial = path.with_suffix(".partial")
-    torch.save(value, partial)
-    partial.replace(path)
+    with written_whole(path) as file:
+        torch.save(value, file)
 
 
 def fingerprint(*inputs: object) -> str:

@@ -9,7 +9,8 @@ from streamgenre.analysis.window import Window
 from streamgenre.arrays import Floats
 from streamgenre.audio.conditioner import Conditioner, Levels
 from streamgenre.audio.decode import Block
-from streamgenre.model.runtime import Graphs, Model
+from streamgenre.model.graphs import Graphs
+from streamgenre.model.runtime import Model
 
 # More audio in one call overflows a CPU's caches and gains nothing.
 SECONDS_PER_CALL = 16

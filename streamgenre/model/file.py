@@ -9,6 +9,7 @@ from typing import Annotated, Any, NamedTuple
 import msgspec
 
 from streamgenre.errors import ModelError
+from streamgenre.saving import written_whole
 
 FORMAT_VERSION = 1
 DEFAULT_MODEL = Path(__file__).with_name("default.sgmodel")
@@ -26,6 +27,8 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
     states: tuple[str, ...]
     sample_rate: Annotated[int, msgspec.Meta(ge=4_000, le=192_000)]
     window_seconds: Annotated[int, msgspec.Meta(ge=1, le=120)]
+    features: tuple[str, ...] = ()  # the hand-made ones that the head reads, in order
+    denoise: bool = False  # before the features are measured
     temperature: float = 1.0  # for the record: the head's weights already include it
     training_data: dict[str, Any] = {}
     scores: dict[str, Any] = {}
@@ -38,7 +41,7 @@ class _Version(msgspec.Struct):
 
 class ModelFile(NamedTuple):
     card: Card
-    encoder: bytes
+    encoder: bytes  # empty if the head reads samples or hand-made features
     head: bytes
     cpu_encoder: bytes = b""  # the same encoder, in a form that is quicker on a CPU
 
@@ -56,9 +59,8 @@ def read_model(path: Path) -> ModelFile:
             version = msgspec.json.decode(card, type=_Version).format_version
             if version > FORMAT_VERSION:
                 raise ModelError(f"{path}: model format {version} needs a newer streamgenre")
-            graphs = map(
-                archive.read, _MEMBERS[1:] if _MEMBERS[-1] in archive.namelist() else _MEMBERS[1:-1]
-            )
+            present = {*archive.namelist(), "head.onnx"}  # only the encoders may be missing
+            graphs = (archive.read(name) if name in present else b"" for name in _MEMBERS[1:])
             return ModelFile(msgspec.json.decode(card, type=Card), *graphs)
     except OSError as error:
         raise ModelError(f"{path}: cannot read the model: {error.strerror}") from None
@@ -70,10 +72,8 @@ def read_model(path: Path) -> ModelFile:
 
 def write_model(model: ModelFile, path: Path) -> None:
     """Replace `path` in one step, so that a daemon that reloads never meets half a model."""
-    partial = path.with_name(path.name + ".partial")
     card = msgspec.json.format(msgspec.json.encode(model.card))
-    with zipfile.ZipFile(partial, "w") as archive:
+    with written_whole(path) as file, zipfile.ZipFile(file, "w") as archive:
         for name, content in zip(_MEMBERS, (card, *model[1:]), strict=True):
             if content:
                 archive.writestr(zipfile.ZipInfo(name), content)  # undated: rebuilds compare
-    partial.replace(path)

@@ -1,4 +1,4 @@
-"""A loaded model: an encoder for new seconds, and a head for windows of their encodings."""
+"""A loaded model: its graphs, tried out, on the provider that suits."""
 
 import logging
 import os
@@ -8,45 +8,15 @@ from typing import Literal
 
 import numpy as np
 
-from streamgenre.arrays import Floats
-from streamgenre.errors import ModelError
+from streamgenre.errors import ModelError, StreamgenreError
 from streamgenre.model import providers
-from streamgenre.model.file import ModelFile, model_path, read_model
+from streamgenre.model.file import model_path, read_model
+from streamgenre.model.graphs import Graphs, load_graphs
 
 log = logging.getLogger(__name__)
 
 Provider = Literal["auto", "cpu", "cuda"]
 STATES = ("music", "speech", "noise")
-
-
-class Graphs:
-    """One model file's two sessions."""
-
-    def __init__(self, file: ModelFile, provider: str, threads: int) -> None:
-        self.card = file.card
-        encoder = file.cpu_encoder if provider == providers.CPU else b""
-        self._encoder = providers.open_session(encoder or file.encoder, provider, threads)
-        self._head = providers.open_session(file.head, provider, threads)
-        self.provider: str = self._encoder.get_providers()[0]
-        self.context_size: int = self._encoder.get_inputs()[1].shape[1]
-        self.encoding_size: int = self._head.get_inputs()[0].shape[2]
-
-    def encode(self, audio: Floats, context: Floats) -> tuple[Floats, Floats]:
-        """(streams, seconds × rate) and contexts, to (streams, seconds, size) and the next ones."""
-        encodings, context = self._encoder.run(None, {"audio": audio, "context": context})
-        return encodings, context
-
-    def judge(self, windows: Floats) -> list[Floats]:
-        """(windows, seconds, size) to probabilities of genres and states, and an embedding."""
-        outputs: list[Floats] = self._head.run(None, {"windows": windows})
-        return outputs
-
-    def try_out(self, streams: int) -> list[Floats]:
-        """One second of noise for each of `streams`, through both graphs."""
-        audio = np.sin(np.arange(streams * self.card.sample_rate, dtype=np.float32) ** 2)
-        context = np.zeros((streams, self.context_size), np.float32)
-        encodings, _ = self.encode(audio.reshape(streams, -1), context)
-        return self.judge(encodings.repeat(self.card.window_seconds, 1))
 
 
 class Model:
@@ -78,7 +48,7 @@ class Model:
         # The first gives the genre and the last the state. Usually they are one.
         self.graphs = [graphs]
         if not self.card.states:
-            self.graphs.append(Graphs(read_model(model_path(None)), self.provider, threads))
+            self.graphs.append(load_graphs(read_model(model_path(None)), self.provider, threads))
 
     @property
     def genres(self) -> tuple[str, ...]:
@@ -86,9 +56,9 @@ class Model:
 
     def _load(self, provider: str, threads: int) -> Graphs:
         try:
-            graphs = Graphs(self.file, provider, threads)
+            graphs = load_graphs(self.file, provider, threads)
             genres, *others = graphs.try_out(1)
-        except ModelError:
+        except StreamgenreError:
             raise
         except Exception as error:  # ONNX Runtime's errors share no base class
             cause = providers.first_line(error)

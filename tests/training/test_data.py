@@ -94,7 +94,13 @@ def test_no_artist_or_recording_is_on_both_sides(seed):
     rng = np.random.default_rng(seed)
     artists = [rng.choice(["", f"Artist {n}", f"ARTIST {n}"]) for n in rng.integers(40, size=60)]
     clips = [
-        Clip(Track(Path(), (rng.choice(list("abc")),), x), Path(), 9, str(rng.integers(300)))
+        Clip(
+            Track(Path(), (rng.choice(list("abc")),), x),
+            Path(),
+            9,
+            str(rng.integers(300)),
+            np.zeros(1),
+        )
         for x in artists
     ]
     splits = [clip.track.split for clip in assign_splits(clips, seed)]

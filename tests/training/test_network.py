@@ -6,7 +6,7 @@ import torch
 import torchaudio
 
 from offline_train.network.export import export_graphs
-from offline_train.network.frontend import LogMel, MelPower
+from offline_train.network.frontend import LogMel
 from offline_train.network.network import Network
 from offline_train.teachers.musicnn import Musicnn
 from streamgenre import Model
@@ -26,7 +26,7 @@ def test_the_spectrum_is_torchaudios():
     audio = torch.randn(2, 4000, generator=torch.Generator().manual_seed(0))
     options = {"n_mels": 96, "center": False, "norm": "slaney", "mel_scale": "slaney"}
     expected = torchaudio.transforms.MelSpectrogram(16_000, 500, **options)(audio)
-    torch.testing.assert_close(MelPower()(audio), expected, rtol=1e-3, atol=1e-5)
+    torch.testing.assert_close(LogMel().mel_power(audio), expected, rtol=1e-3, atol=1e-5)
 
 
 def test_features_depend_neither_on_level_nor_on_what_comes_later():

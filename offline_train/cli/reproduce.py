@@ -1,0 +1,21 @@
+import argparse
+
+from offline_train.cli.choices import experiments_of
+from offline_train.cli.crossval import run_and_report
+from offline_train.papers import named, papers
+
+
+def main(options: argparse.Namespace) -> int:
+    paper = named("paper", options.paper, papers())
+    trials = paper.main + (paper.others if options.all else ())
+    if options.system:
+        names = [named("system of this paper", x, paper.systems).name for x in options.system]
+        every = paper.main + paper.others
+        trials = tuple(next(x for x in every if x.system.name == name) for name in names)
+    experiments = experiments_of(trials, options, paper.protocol)
+    facts = {"title": paper.title, "data": paper.data, "caveat": paper.caveat}
+    status = run_and_report(
+        experiments, [facts | {"reported": x.reported} for x in trials], options
+    )
+    print(f"The paper's figures are for {paper.data}, under {paper.protocol}. {paper.caveat}")
+    return status

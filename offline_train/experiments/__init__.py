@@ -1,0 +1,1 @@
+"""Training and measuring systems: augmentation, protocols, folds and reports."""

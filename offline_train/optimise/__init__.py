@@ -1,0 +1,1 @@
+"""The greylag goose optimisers, and the functions that they are measured on."""

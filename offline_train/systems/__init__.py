@@ -1,0 +1,1 @@
+"""What a system is made of: inputs, and a learner that exports to ONNX."""

@@ -1,0 +1,107 @@
+"""Learners from scikit-learn. Each scaler is inside its pipeline, so it sees only training data."""
+
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar
+
+import numpy as np
+from msgspec import Meta
+from skl2onnx import to_onnx
+from skl2onnx.common.data_types import FloatTensorType
+from skl2onnx.helpers.onnx_helper import select_model_inputs_outputs
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import MinMaxScaler, StandardScaler
+from sklearn.svm import SVC
+
+from offline_train.errors import DataError
+from offline_train.network.export import OPSET
+from offline_train.systems.learner import Job, Trained
+from offline_train.systems.mknn import ModifiedKNeighborsClassifier
+
+Positive = Annotated[float, Meta(gt=0)]
+
+_CALIBRATION_FOLDS = 5
+
+
+class Classic(ABC):
+    needs_validation: ClassVar[bool] = False
+
+    @abstractmethod
+    def pipeline(self, points: np.ndarray, labels: np.ndarray) -> Pipeline: ...
+
+    def stored_numbers(self, classifier: Any, points: np.ndarray) -> int:
+        return points.size
+
+    def fit(self, job: Job) -> Trained:
+        points = job.train.read(np.arange(len(job.train)))
+        pipeline = self.pipeline(points, job.train.labels).fit(points, job.train.labels)
+        parameters = self.stored_numbers(pipeline[-1], points)
+        return Trained(pipeline.predict_proba, lambda: _export(pipeline), parameters)
+
+
+@dataclass(frozen=True)
+class Knn(Classic):
+    k: Annotated[int, Meta(ge=1)] = 5
+
+    @property
+    def tunable(self) -> Mapping[str, tuple[float, float]]:
+        return {"k": (1, 29)}
+
+    def pipeline(self, points: np.ndarray, labels: np.ndarray) -> Pipeline:
+        return make_pipeline(MinMaxScaler(), KNeighborsClassifier(min(self.k, len(labels))))
+
+
+@dataclass(frozen=True)
+class ModifiedKnn(Knn):
+    validity_share: Annotated[float, Meta(gt=0, le=1)] = 0.7
+    alpha: Positive = 0.5
+
+    @property
+    def tunable(self) -> Mapping[str, tuple[float, float]]:
+        return {**super().tunable, "validity_share": (0.01, 1), "alpha": (0.01, 5)}
+
+    def pipeline(self, points: np.ndarray, labels: np.ndarray) -> Pipeline:
+        classifier = ModifiedKNeighborsClassifier(
+            min(self.k, len(labels)), validity_share=self.validity_share, alpha=self.alpha
+        )
+        return make_pipeline(MinMaxScaler(), classifier)
+
+
+@dataclass(frozen=True)
+class Svm(Classic):
+    """An RBF kernel, with `gamma` as a multiple of 1 / the number of features."""
+
+    c: Positive = 10.0
+    gamma: Positive = 1.0
+
+    @property
+    def tunable(self) -> Mapping[str, tuple[float, float]]:
+        return {"c": (0.1, 1000), "gamma": (0.01, 10)}
+
+    def pipeline(self, points: np.ndarray, labels: np.ndarray) -> Pipeline:
+        folds = min(_CALIBRATION_FOLDS, np.bincount(labels).min())
+        if folds < 2:
+            raise DataError("an SVM needs two training tracks of each label; add artists")
+        machine = SVC(C=self.c, gamma=self.gamma / points.shape[1])
+        calibrated = CalibratedClassifierCV(machine, cv=int(folds), ensemble=False)
+        return make_pipeline(StandardScaler(), calibrated)
+
+    def stored_numbers(self, classifier: Any, points: np.ndarray) -> int:
+        machine = classifier.calibrated_classifiers_[0].estimator
+        return machine.support_vectors_.size + machine.dual_coef_.size
+
+
+def _export(pipeline: Pipeline) -> bytes:
+    with warnings.catch_warnings(action="ignore"):
+        model = to_onnx(
+            pipeline,
+            name="head",
+            initial_types=[("windows", FloatTensorType([None, pipeline.n_features_in_]))],
+            options={"zipmap": False},
+            target_opset=OPSET,
+        )
+    return select_model_inputs_outputs(model, [model.graph.output[1].name]).SerializeToString()

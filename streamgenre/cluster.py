@@ -1,0 +1,78 @@
+"""Runs a function over many items: here, or on the workers of a Dask scheduler."""
+
+import contextlib
+import functools
+import itertools
+import logging
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Protocol, TypeVar
+
+from streamgenre.errors import ClusterError, require_extra
+
+log = logging.getLogger(__name__)
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_TASKS_AHEAD = 2048  # a scheduler slows down when it holds a whole library's tasks
+_CONNECT_SECONDS = 10
+
+
+class Spread(Protocol):
+    def __call__(
+        self, function: Callable[[Item], Result], items: Iterable[Item], /
+    ) -> Iterator[tuple[Item, Result]]:
+        """Each item with its result, in the order in which they finish."""
+
+
+def in_turn(
+    function: Callable[[Item], Result], items: Iterable[Item]
+) -> Iterator[tuple[Item, Result]]:
+    return ((item, function(item)) for item in items)
+
+
+@contextlib.contextmanager
+def workers(scheduler: str | None) -> Iterator[Spread]:
+    """A task whose worker dies is run again on another, so it must be safe to repeat."""
+    if not scheduler:
+        yield in_turn
+        return
+    require_extra("cluster", "distributed")
+    from distributed import Client
+
+    try:
+        client = Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise ClusterError(f"no Dask scheduler answers at {scheduler}: {error}") from None
+    with client:
+        if not client.nthreads():
+            log.warning("%s has no workers yet; waiting for one", scheduler)
+        yield functools.partial(_on_cluster, client)
+
+
+def _on_cluster(
+    client: Any, function: Callable[[Item], Result], items: Iterable[Item]
+) -> Iterator[tuple[Item, Result]]:
+    from concurrent.futures import CancelledError
+
+    from distributed import KilledWorker, as_completed
+
+    waiting, running = iter(items), {}
+    finishing = as_completed(loop=client.loop, with_results=True, raise_errors=False)
+
+    def submit(count: int) -> None:
+        some = list(itertools.islice(waiting, count))
+        futures = client.map(function, some, pure=False, key="streamgenre") if some else []
+        running.update(zip(futures, some, strict=True))
+        finishing.update(futures)
+
+    submit(_TASKS_AHEAD)
+    for future, result in finishing:
+        item = running.pop(future)
+        try:
+            yield item, result if future.status == "finished" else future.result()
+        except KilledWorker:
+            raise ClusterError(f"several workers died on {item}") from None
+        except CancelledError:
+            raise ClusterError("the scheduler has gone; run again to resume") from None
+        submit(1)

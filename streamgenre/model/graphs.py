@@ -1,0 +1,108 @@
+"""The three kinds of model, behind one interface: encode new seconds, then judge windows."""
+
+import functools
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from streamgenre.arrays import Floats
+from streamgenre.errors import require_extra
+from streamgenre.model import providers
+from streamgenre.model.file import ModelFile
+
+
+class Graphs(ABC):
+    """In a window, encodings of zeros stand for the seconds before the stream began."""
+
+    context_size = 0
+    encoding_size: int
+
+    def __init__(self, file: ModelFile, provider: str, threads: int) -> None:
+        self.card = file.card
+        self._head = providers.open_session(file.head, provider, threads)
+        self.provider: str = self._head.get_providers()[0]
+
+    @abstractmethod
+    def encode(self, audio: Floats, context: Floats) -> tuple[Floats, Floats]:
+        """(streams, seconds × rate) and contexts, to (streams, seconds, size) and the next ones."""
+
+    def judge(self, windows: Floats) -> list[Floats]:
+        """(windows, seconds, size) to probabilities of genres, then of states, and an embedding."""
+        outputs: list[Floats] = self._head.run(None, {"windows": windows})
+        return outputs
+
+    def try_out(self, streams: int) -> list[Floats]:
+        """One second of noise for each of `streams`, through both steps."""
+        audio = np.sin(np.arange(streams * self.card.sample_rate, dtype=np.float32) ** 2)
+        context = np.zeros((streams, self.context_size), np.float32)
+        encodings, _ = self.encode(audio.reshape(streams, -1), context)
+        return self.judge(encodings.repeat(self.card.window_seconds, 1))
+
+
+class Streaming(Graphs):
+    """An encoder graph that carries its context from call to call, as in the default model."""
+
+    def __init__(self, file: ModelFile, provider: str, threads: int) -> None:
+        super().__init__(file, provider, threads)
+        encoder = file.cpu_encoder if provider == providers.CPU else b""
+        self._encoder = providers.open_session(encoder or file.encoder, provider, threads)
+        self.context_size = self._encoder.get_inputs()[1].shape[1]
+        self.encoding_size = self._head.get_inputs()[0].shape[2]
+
+    def encode(self, audio: Floats, context: Floats) -> tuple[Floats, Floats]:
+        encodings, context = self._encoder.run(None, {"audio": audio, "context": context})
+        return encodings, context
+
+
+class WholeWindow(Graphs):
+    """The head reads one window's samples, so a second is its own encoding."""
+
+    def __init__(self, file: ModelFile, provider: str, threads: int) -> None:
+        super().__init__(file, provider, threads)
+        self.encoding_size = self.card.sample_rate
+
+    def encode(self, audio: Floats, context: Floats) -> tuple[Floats, Floats]:
+        return audio.reshape(len(audio), -1, self.encoding_size), context
+
+    def judge(self, windows: Floats) -> list[Floats]:
+        judge_one, length = super().judge, self.card.window_seconds
+        return [np.concatenate([judge_one(looped(x, length)[None])[0] for x in windows])]
+
+
+class HandMade(Graphs):
+    """A second's encoding is its features, and the head reads their mean over the window."""
+
+    def __init__(self, file: ModelFile, provider: str, threads: int) -> None:
+        super().__init__(file, provider, threads)
+        require_extra("features", "librosa")
+        from streamgenre.features.extract import describe
+
+        self._describe = functools.partial(
+            describe,
+            sample_rate=self.card.sample_rate,
+            names=self.card.features,
+            denoise=self.card.denoise,
+        )
+        self.encoding_size = self._head.get_inputs()[0].shape[1]
+
+    def encode(self, audio: Floats, context: Floats) -> tuple[Floats, Floats]:
+        rows = self._describe(audio.reshape(-1, self.card.sample_rate))
+        return rows.reshape(len(audio), -1, self.encoding_size), context
+
+    def judge(self, windows: Floats) -> list[Floats]:
+        return super().judge(np.array([mean_of_heard(window) for window in windows]))
+
+
+def load_graphs(file: ModelFile, provider: str, threads: int) -> Graphs:
+    if file.encoder:
+        return Streaming(file, provider, threads)
+    return (HandMade if file.card.features else WholeWindow)(file, provider, threads)
+
+
+def looped(seconds: Floats, length: int) -> Floats:
+    """The samples of `length` seconds. What was heard repeats, because no model learnt on gaps."""
+    return np.resize(seconds[seconds.any(1).argmax() :], length * seconds.shape[1])
+
+
+def mean_of_heard(rows: Floats) -> Floats:
+    return np.asarray(rows.sum(0) / max(1, rows.any(1).sum()), np.float32)

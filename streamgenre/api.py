@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -37,8 +37,16 @@ def classify_file(
     path: str | os.PathLike[str], *, model: Model | None = None, timeline: bool = False
 ) -> FileResult:
     """With `timeline`, `segments` holds what the daemon would have put in its ledger."""
-    recording = Recording(path, model or _default_model())
-    genres, window_seconds = recording.model.genres, recording.model.card.window_seconds
+    return classify_blocks(
+        read_file(path), os.fspath(path), model or _default_model(), timeline=timeline
+    )
+
+
+def classify_blocks(
+    blocks: Iterable[Block], name: str, model: Model, *, timeline: bool
+) -> FileResult:
+    recording = Recording(blocks, model)
+    genres, window_seconds = model.genres, model.card.window_seconds
     summary, smoother = Summary(genres, window_seconds), Smoother(genres)
     segments: list[Segment] = []
     for window, is_estimate in recording.windows():
@@ -49,7 +57,7 @@ def classify_file(
             extend(segments, Segment(start, window.end_seconds, estimate.state, estimate.genre))
     probabilities = summary.probabilities
     return FileResult(
-        file=os.fspath(path),
+        file=name,
         state=summary.state,
         genre=genre_for(summary.state, genres, probabilities),
         confidence=max(probabilities),
@@ -64,7 +72,7 @@ def classify_windows(
     path: str | os.PathLike[str], *, model: Model | None = None
 ) -> Iterator[Estimate]:
     """An unsmoothed estimate for each second from the third, as the file is read."""
-    recording = Recording(path, model or _default_model())
+    recording = Recording(read_file(path), model or _default_model())
     for window, is_estimate in recording.windows():
         if is_estimate:
             yield unsmoothed(window, recording.model.genres)
@@ -103,8 +111,8 @@ class Listener:
 class Recording:
     """A file on its way through the analysis."""
 
-    def __init__(self, path: str | os.PathLike[str], model: Model) -> None:
-        self._path, self.model = path, model
+    def __init__(self, blocks: Iterable[Block], model: Model) -> None:
+        self._source, self.model = blocks, model
         self.duration_seconds = 0.0
 
     def windows(self) -> Iterator[tuple[Window, bool]]:
@@ -125,7 +133,7 @@ class Recording:
             yield from ((first, first is early[-1]) for first in early)
 
     def _blocks(self) -> Iterator[Block]:
-        for block in read_file(self._path):
+        for block in self._source:
             self.duration_seconds += block.samples.shape[1] / block.sample_rate
             yield block
 

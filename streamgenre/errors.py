@@ -11,6 +11,14 @@ class AudioError(StreamgenreError):
     """Audio that cannot be opened or decoded, or is too short."""
 
 
+class TooLargeError(AudioError):
+    """An upload past the limit on size or duration."""
+
+    @classmethod
+    def of_bytes(cls, limit: int) -> "TooLargeError":
+        return cls(f"the upload is larger than the limit of {limit >> 20} MiB")
+
+
 class ModelError(StreamgenreError):
     """A model file that cannot be loaded, or a provider that cannot run it."""
 

@@ -9,8 +9,10 @@ from hypothesis import settings
 
 from streamgenre import Model
 from tests.support import audio, needs
+from tests.support.aws import Services
 from tests.support.broker import Mosquitto, Subscriber
 from tests.support.commands import Daemon, environment
+from tests.support.server import Server
 from tests.support.web import WebServer, make_certificate
 
 os.environ["OMP_NUM_THREADS"] = "1"  # the workers already share the cores
@@ -88,6 +90,31 @@ def run(tmp_path, broker, cleanup):
 
 
 @pytest.fixture
+def server(tmp_path, cleanup):
+    """Starts `streamgenre serve`. All of a test's servers share one state folder."""
+
+    def start(*arguments, env=None):
+        return cleanup.enter_context(Server(tmp_path, arguments, env))
+
+    return start
+
+
+@pytest.fixture(scope="session")
+def aws_services():
+    with contextlib.ExitStack() as stack:
+        yield Services(stack)
+
+
+@pytest.fixture
+def aws(aws_services, monkeypatch):
+    """An empty bucket and table, with the variables that name them set."""
+    variables = aws_services.fresh()
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    return variables
+
+
+@pytest.fixture
 def serve(cleanup):
     def start(respond, certificate=None):
         server = WebServer(respond, certificate)
@@ -95,6 +122,13 @@ def serve(cleanup):
         return server
 
     return start
+
+
+@pytest.fixture
+def cluster(tmp_path_factory, cleanup):
+    from tests.support.dask import Cluster
+
+    return Cluster(tmp_path_factory.mktemp("dask"), cleanup)
 
 
 @pytest.fixture

@@ -13,14 +13,18 @@ from tests.support.needs import ROOT
 # Each folder may import only from those before it.
 LAYERS = (
     "audio",
+    "features",
     "model",
     "config",
     "analysis",
     "api",
+    "batch",
     "airtime",
     "sources",
     "outputs",
     "daemon",
+    "library",
+    "server",
     "cli",
 )
 

@@ -25,7 +25,7 @@ def fma(data: Path) -> Iterator[Track]:
     tables = [x / "tracks.csv" for x in near[: 4 if is_audio else 2]] + [data]
     table = next((x for x in tables if x.is_file() and _is_fma_table(x)), None)
     if table is None:
-        if is_audio and (data / "000").is_dir():
+        if (is_audio and (data / "000").is_dir()) or any(data.glob("fma_*/000")):
             raise DataError(f"{data}: FMA's genres are in fma_metadata; unpack it beside this")
         return
     folders = [x / f"fma_{name}" for name in _FMA_SUBSETS for x in table.parents[:2]]

@@ -19,7 +19,7 @@ from offline_train.errors import DataError
 from streamgenre.analysis.window import SILENCE_DBFS
 from streamgenre.arrays import Floats
 from streamgenre.audio.conditioner import Conditioner
-from streamgenre.audio.decode import read_file
+from streamgenre.audio.decode import read_file, tag_of
 from streamgenre.audio.ring import SecondCutter
 from streamgenre.errors import AudioError
 from streamgenre.saving import written_whole
@@ -111,5 +111,4 @@ def _load(track: Track, folder: Path, sample_rate: int, keep_audio: bool) -> Cli
 
 def _artist(file: Path) -> str:
     with av.open(f"file:{file}", metadata_errors="replace") as container:
-        tags = container.metadata | container.streams.audio[0].metadata
-    return next((tidy_name(text) for key, text in tags.items() if key.lower() == "artist"), "")
+        return tidy_name(tag_of(container, "artist"))

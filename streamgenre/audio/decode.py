@@ -45,15 +45,25 @@ def read_file(path: str | os.PathLike[str]) -> Iterator[Block]:
     except av.FFmpegError:
         raise AudioError("not an audio file, or too damaged to open") from None
     with container:
-        decoded = False
-        try:
-            for block in decode(container):
-                decoded = True
-                yield block
-        except av.FFmpegError as error:
-            log.debug("%s ends early: %s", path, error.strerror)
-        if not decoded:
-            raise AudioError("no audio could be decoded")
+        yield from read_container(container)
+
+
+def read_container(container: InputContainer) -> Iterator[Block]:
+    decoded = False
+    try:
+        for block in decode(container):
+            decoded = True
+            yield block
+    except av.FFmpegError as error:
+        log.debug("%s ends early: %s", container.name, error.strerror)
+    if not decoded:
+        raise AudioError("no audio could be decoded")
+
+
+def tag_of(container: InputContainer, name: str) -> str:
+    """Ogg keeps its tags in the stream, and other formats in the container."""
+    tags = container.metadata | container.streams.audio[0].metadata
+    return next((text for key, text in tags.items() if key.lower() == name), "")
 
 
 def decode(container: InputContainer) -> Iterator[Block]:

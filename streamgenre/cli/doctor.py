@@ -101,7 +101,7 @@ def _broker(settings: Settings) -> str:
 
 
 def _metrics(settings: Settings) -> str:
-    host, port = values.parse_listen(settings.metrics or f":{METRICS_PORT}")
+    host, port = values.parse_listen(settings.metrics or f":{METRICS_PORT}", "metrics")
     try:
         socket.create_server((host, port), family=socket.getaddrinfo(host, port)[0][0]).close()
     except OSError as error:

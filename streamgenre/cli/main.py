@@ -52,6 +52,16 @@ def _parser() -> argparse.ArgumentParser:
     _add_model_options(classify)
     classify.add_argument("--jobs", type=at_least_one, metavar="N", help="default: one per core")
 
+    classify.add_argument("--scheduler", metavar="ADDRESS", help="run on a Dask cluster")
+
+    serve = command("serve", "classify, keep and search tracks over HTTP, and serve a web page")
+    serve.add_argument("--listen", metavar="HOST:PORT", help="default: 127.0.0.1:9820")
+    serve.add_argument("--broker", metavar="URL", help="where the daemons to watch publish")
+    serve.add_argument("--sagemaker", action="store_true", help="be a SageMaker endpoint")
+    _add_state_options(serve)
+    _add_model_options(serve)
+    _add_state_options(command("reindex", "rebuild the library's search index from its records"))
+
     command("devices", "list the sound cards' inputs")
     _add_daemon_options(command("doctor", "check a set-up, and say how to mend it"))
 
@@ -85,7 +95,7 @@ def _add_daemon_options(parser: argparse.ArgumentParser) -> None:
 
 def _add_state_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--config", metavar="FILE", help="settings in TOML")
-    parser.add_argument("--state-dir", metavar="DIR", help="where the airtime ledger is")
+    parser.add_argument("--state-dir", metavar="DIR", help="for the ledger and the library")
 
 
 def _add_model_options(parser: argparse.ArgumentParser) -> None:

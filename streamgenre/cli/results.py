@@ -4,20 +4,13 @@ import argparse
 import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple, TextIO
+from typing import TextIO
 
 from streamgenre.analysis.estimate import MUSIC, Estimate
 from streamgenre.api import FileResult
-from streamgenre.outputs.payloads import estimate_fields, rounded
+from streamgenre.batch.job import Failure, Result
+from streamgenre.outputs.payloads import estimate_fields, file_fields
 from streamgenre.tables import clock_time, printable, write_csv
-
-
-class Failure(NamedTuple):
-    file: str
-    error: str
-
-
-Result = FileResult | tuple[str, Estimate] | Failure
 
 
 def write_results(
@@ -55,18 +48,7 @@ def _object(result: Result) -> dict[str, object]:
         return result._asdict()
     if not isinstance(result, FileResult):
         return {"file": result[0], **estimate_fields(result[1])}
-    fields = {
-        "file": result.file,
-        "state": result.state,
-        "genre": result.genre,
-        **rounded(result.probabilities, result.confidence),
-        "duration_seconds": round(result.duration_seconds, 3),
-        "short": result.short,
-    }
-    if result.segments:
-        names = ("start_seconds", "end_seconds", "state", "genre")
-        fields["segments"] = [dict(zip(names, x, strict=False)) for x in result.segments]
-    return fields
+    return file_fields(result)
 
 
 def _answer(result: FileResult | tuple[str, Estimate]) -> tuple[str, float, FileResult | Estimate]:

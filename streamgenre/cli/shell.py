@@ -41,7 +41,9 @@ def run_command(program: str, module: str, options: argparse.Namespace) -> int:
     import logging
 
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
-    logging.basicConfig(format="%(message)s", level=logging.INFO)
+    logging.basicConfig(format="%(message)s")
+    for package in ("streamgenre", "offline_train"):  # libraries may only warn
+        logging.getLogger(package).setLevel(logging.INFO)
     try:
         status: int = import_module(module).main(options)
         sys.stdout.flush()

@@ -14,8 +14,10 @@ from msgspec.structs import replace
 from streamgenre.config import values
 from streamgenre.config.settings import (
     AlarmSettings,
+    AwsSettings,
     FormatRule,
     MqttSettings,
+    ServerSettings,
     Settings,
     SourceSettings,
 )
@@ -29,10 +31,12 @@ _PREFIX = "STREAMGENRE_"
 _TABLES: dict[str, type[msgspec.Struct]] = {
     "mqtt": MqttSettings,
     "alarms": AlarmSettings,
+    "server": ServerSettings,
+    "aws": AwsSettings,
     "sources": SourceSettings,
     "format": FormatRule,
 }
-_PATHS = ("model", "state_dir", "ca_file", "cert_file", "key_file", "password_file")
+_PATHS = ("model", "state_dir", "ca_file", "cert_file", "key_file", "password_file", "token_file")
 _SWITCHES = {"yes": True, "on": True, "no": False, "off": False}
 _TOML_WORDS = {"`str`": "text in quotes", "`int`": "a whole number", "`float`": "a number",
                "`bool`": "true or false", "`array`": "a list", "`object`": "a table"}  # fmt: skip
@@ -58,25 +62,27 @@ def load_settings(
     if settings.broker:
         values.parse_broker(settings.broker)
     if settings.metrics:
-        values.parse_listen(settings.metrics)
+        values.parse_listen(settings.metrics, "metrics")
     values.parse_timezone(settings.timezone)
     return replace(settings, sources=_named(settings.sources) or NO_SOURCE_NAMED)
 
 
 def with_passwords(settings: Settings) -> Settings:
     """Read the password files. Commands that connect to nothing need no right to them."""
-    sources = tuple(_with_password(x, f"{x.name}_password") for x in settings.sources)
-    return replace(settings, mqtt=_with_password(settings.mqtt, "mqtt_password"), sources=sources)
+    sources = tuple(with_password(x, f"{x.name}_password") for x in settings.sources)
+    return replace(settings, mqtt=with_password(settings.mqtt, "mqtt_password"), sources=sources)
 
 
-def _with_password(login: _Login, credential: str) -> _Login:
-    file = login.password_file
+def with_password(login: _Login, credential: str) -> _Login:
+    return replace(login, password=secret(login.password, login.password_file, credential))
+
+
+def secret(given: str, file: str, credential: str) -> str:
+    """From its file, else as given, else from the systemd credential of that name."""
     folder = os.environ.get("CREDENTIALS_DIRECTORY")
-    if folder and not (file or login.password) and Path(folder, credential).exists():
+    if folder and not (file or given) and Path(folder, credential).exists():
         file = os.path.join(folder, credential)
-    if not file:
-        return login
-    return replace(login, password=_read_text(Path(file)).strip("\r\n"))
+    return _read_text(Path(file)).strip("\r\n") if file else given
 
 
 def _read_text(path: Path) -> str:
@@ -141,7 +147,11 @@ def _apply_variables(table: dict[str, Any]) -> None:
     places: dict[str, tuple[str, ...]] = {
         x: (x,) for x in Settings.__struct_fields__ if x not in _TABLES
     }
-    places |= {f"{t}_{x}": (t, x) for t in ("mqtt", "alarms") for x in _TABLES[t].__struct_fields__}
+    places |= {
+        f"{t}_{x}": (t, x)
+        for t in ("mqtt", "alarms", "server", "aws")
+        for x in _TABLES[t].__struct_fields__
+    }
     known = {_PREFIX + name.upper(): place for name, place in places.items()}
     for variable, text in os.environ.items():
         if variable in known and text:

@@ -52,6 +52,21 @@ class AlarmSettings(_Table, frozen=True):
     clear_seconds: Seconds = 3
 
 
+class ServerSettings(_Table, frozen=True):
+    listen: str = ""
+    token: str = ""
+    token_file: str = ""
+    max_mib: Annotated[int, Meta(ge=1)] = 256
+    max_minutes: Annotated[int, Meta(ge=1)] = 120
+
+
+class AwsSettings(_Table, frozen=True):
+    bucket: str = ""
+    table: str = ""
+    search_url: str = ""
+    sagemaker_endpoint: str = ""
+
+
 class Settings(_Table, frozen=True):
     node: str = ""
     broker: str = ""
@@ -66,4 +81,6 @@ class Settings(_Table, frozen=True):
     home_assistant_prefix: str = "homeassistant"
     mqtt: MqttSettings = MqttSettings()
     alarms: AlarmSettings = AlarmSettings()
+    server: ServerSettings = ServerSettings()
+    aws: AwsSettings = AwsSettings()
     sources: tuple[SourceSettings, ...] = ()

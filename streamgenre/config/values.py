@@ -103,10 +103,10 @@ def parse_broker(text: str) -> Broker:
     return Broker(host, parts.port or (8883 if tls else 1883), tls, *login)
 
 
-def parse_listen(text: str) -> tuple[str, int]:
+def parse_listen(text: str, setting: str) -> tuple[str, int]:
     host, _, port = text.rpartition(":")
     if not (port.isdecimal() and int(port) < 65536):
-        raise ConfigError(f"metrics: {text!r} is not HOST:PORT, such as 127.0.0.1:9822")
+        raise ConfigError(f"{setting}: {text!r} is not HOST:PORT, such as 127.0.0.1:9822")
     return host.strip("[]") or "127.0.0.1", int(port)
 
 

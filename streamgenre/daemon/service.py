@@ -97,7 +97,7 @@ class Daemon:
             birth_topic=self._discovery_prefix and f"{self._discovery_prefix}/status",
         )
         self._recorder = Recorder(state_folder(settings.state_dir), settings.retention_days)
-        host, port = parse_listen(settings.metrics or self._instance.metrics)
+        host, port = parse_listen(settings.metrics or self._instance.metrics, "metrics")
         log.info("metrics at http://%s:%d/metrics", host, self._metrics.serve(host, port))
         log.info("publishing under streamgenre/%s/", self._node)
         if not settings.broker and not systemd.is_service() and not embedded_broker.answers(broker):

@@ -1,11 +1,14 @@
 """A loaded model: its graphs, tried out, on the provider that suits."""
 
+import functools
+import hashlib
 import logging
 import os
 import time
 import timeit
 from typing import Literal
 
+import msgspec
 import numpy as np
 
 from streamgenre.errors import ModelError, StreamgenreError
@@ -53,6 +56,12 @@ class Model:
     @property
     def genres(self) -> tuple[str, ...]:
         return self.card.genres
+
+    @functools.cached_property
+    def version(self) -> str:
+        """Its name and a digest, which tell one model's stored results from another's."""
+        content = b"".join([msgspec.json.encode(self.card), *self.file[1:]])
+        return f"{self.card.name} {hashlib.sha256(content).hexdigest()[:8]}"
 
     def _load(self, provider: str, threads: int) -> Graphs:
         try:

@@ -1,4 +1,4 @@
-"""The JSON that MQTT and the commands share."""
+"""The JSON that MQTT, the commands and the HTTP API share."""
 
 from datetime import UTC, datetime
 
@@ -6,6 +6,7 @@ import msgspec
 
 from streamgenre.analysis.alarms import AlarmChange
 from streamgenre.analysis.estimate import Estimate
+from streamgenre.api import FileResult
 
 _SCALE = 1_000_000
 
@@ -34,6 +35,21 @@ def estimate_fields(estimate: Estimate) -> dict[str, object]:
         **rounded(estimate.probabilities, estimate.confidence),
         "level_dbfs": round(estimate.level_dbfs, 1),
     }
+
+
+def file_fields(result: FileResult) -> dict[str, object]:
+    fields = {
+        "file": result.file,
+        "state": result.state,
+        "genre": result.genre,
+        **rounded(result.probabilities, result.confidence),
+        "duration_seconds": round(result.duration_seconds, 3),
+        "short": result.short,
+    }
+    if result.segments:
+        names = ("start_seconds", "end_seconds", "state", "genre")
+        fields["segments"] = [dict(zip(names, x, strict=False)) for x in result.segments]
+    return fields
 
 
 def estimate_payload(source: str, timestamp: float, estimate: Estimate) -> bytes:

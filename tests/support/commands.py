@@ -13,7 +13,8 @@ from tests.support.waiting import until
 
 STREAMGENRE = (sys.executable, "-m", "streamgenre")
 _INHERITED = re.compile(
-    "STREAMGENRE_|INVOCATION_ID|NOTIFY_SOCKET|JOURNAL_STREAM|STATE_DIR|.*_proxy", re.I
+    "STREAMGENRE_|AWS_|SAGEMAKER_|INVOCATION_ID|NOTIFY_SOCKET|JOURNAL_STREAM|STATE_DIR|.*_proxy",
+    re.I,
 )
 
 

@@ -11,7 +11,7 @@ from tests.support.needs import program
 
 
 class WebServer(http.server.ThreadingHTTPServer):
-    """`respond(request)` answers each GET. `requests` lists them."""
+    """`respond(request)` answers each request. `requests` lists them."""
 
     request_queue_size = 512
 
@@ -36,6 +36,9 @@ class _Request(http.server.BaseHTTPRequestHandler):
         self.server.requests.append((self.path, dict(self.headers)))
         with contextlib.suppress(OSError):
             self.server.respond(self)
+
+    def do_POST(self):
+        self.do_GET()
 
     def log_message(self, *_):
         pass

@@ -1,0 +1,1 @@
+"""Classifying many files: in this process, in several, or on a cluster."""

@@ -1,0 +1,1 @@
+"""Uploaded tracks and their results: in a folder, or on AWS."""

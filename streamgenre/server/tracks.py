@@ -1,0 +1,104 @@
+"""The library's routes."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from fastapi import APIRouter, HTTPException, Path, Request, Response
+from fastapi import Query as Parameter
+from fastapi.responses import FileResponse, RedirectResponse
+
+from streamgenre.library.collection import Collection
+from streamgenre.library.records import Query, Record, Span, words_of
+from streamgenre.server.guard import audio_key
+from streamgenre.server.intake import BODY, Intake
+
+TrackId = Annotated[str, Path(pattern="^[0-9a-f]{64}$")]
+Confidence = Annotated[float, Parameter(ge=0, le=1)]
+Text = Annotated[str, Parameter(max_length=300)]
+
+
+@dataclass(frozen=True)
+class Track(Record):
+    segments: list[Span]
+    audio_url: str
+
+
+@dataclass(frozen=True)
+class Listing:
+    """Give `next` as `after` for the following page. It is null on the last."""
+
+    tracks: list[Record]
+    next: str | None
+
+
+def routes(collection: Collection, intake: Intake, token: str) -> APIRouter:
+    router, storage = APIRouter(), collection.storage
+
+    def track(record: Record, timeline: list[Span]) -> Track:
+        key = f"?key={audio_key(token, record.id)}" if token else ""
+        return Track(**vars(record), segments=timeline, audio_url=f"/tracks/{record.id}/audio{key}")
+
+    def stored(track_id: str) -> tuple[Record, list[Span]]:
+        if found := storage.get(track_id):
+            return found
+        raise HTTPException(404, "there is no such track")
+
+    known: dict[int | str, dict[str, Any]] = {
+        200: {"description": "It was there already", "model": Track}
+    }
+
+    @router.post("/tracks", status_code=201, openapi_extra=BODY, responses=known)
+    async def add_track(request: Request, response: Response, name: str = "") -> Track:
+        """Classify an audio file and keep it. The answer comes once it is safely stored."""
+        async with intake.file_of(request) as (file, name_in_form):
+            record, timeline, is_new = await intake.work(collection.add, file, name or name_in_form)
+        response.status_code = 201 if is_new else 200
+        response.headers["Location"] = f"/tracks/{record.id}"
+        return track(record, timeline)
+
+    @router.get("/tracks")
+    def find_tracks(
+        q: Text = "",
+        genre: Text = "",
+        min_confidence: Confidence = 0,
+        max_confidence: Confidence = 1,
+        after: Text = "",
+        limit: Annotated[int, Parameter(ge=1, le=500)] = 50,
+    ) -> Listing:
+        """Newest first. Each word of `q` must begin a word of the title, artist or file name."""
+        words = words_of(q)
+        if q.strip() and not words:
+            return Listing([], None)
+        found = storage.search(
+            Query(words, genre.strip(), min_confidence, max_confidence, after, limit + 1)
+        )
+        return Listing(found[:limit], found[limit - 1].position if len(found) > limit else None)
+
+    @router.get("/tracks/{track_id}")
+    def get_track(track_id: TrackId) -> Track:
+        return track(*stored(track_id))
+
+    @router.get("/tracks/{track_id}/audio", response_class=FileResponse)
+    def get_audio(track_id: TrackId) -> Response:
+        """The file as it was uploaded, whole or by range. On AWS, a redirect to it."""
+        record, _ = stored(track_id)
+        place = storage.audio(record)
+        if isinstance(place, str):
+            return RedirectResponse(place)
+        if not place.exists():
+            raise HTTPException(404, "the track's audio is missing; upload it again")
+        return FileResponse(place, media_type=record.media_type)
+
+    @router.delete("/tracks/{track_id}", status_code=204)
+    def delete_track(track_id: TrackId) -> None:
+        if not collection.delete(track_id):
+            raise HTTPException(404, "there is no such track")
+
+    @router.post("/uploads")
+    def begin_upload() -> dict[str, Any]:
+        """On AWS: post `fields` and a `file` to `url`, then send `{"upload": ...}` as a body."""
+        if intake.bucket is None:
+            raise HTTPException(404, "this server takes audio as the body of /tracks")
+        return intake.bucket.upload_form(intake.max_bytes)
+
+    return router

@@ -122,6 +122,7 @@ def soak(tracks, folder, hours, stack):
     show("faults", ", ".join(f"{count} {name}" for name, count in faults.items()))
     sizes = f"{memory[0]:.1f}, {max(memory):.1f}, {memory[-1]:.1f} MiB"
     show("own memory after the first hour, at most, at the end", sizes)
+    show("own memory through the run", ", ".join(f"{x:.1f}" for x in memory[::tenth]))
     flat = True
     for name, counts in (("threads", threads), ("descriptors", files)):
         early, late = max(counts[:tenth]), max(counts[-tenth:])

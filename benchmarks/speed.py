@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import files, live, scale
+from benchmarks import files, live, scale, server
 from benchmarks.material import unseen_music
 
 
@@ -18,6 +18,8 @@ def main():
         "files": scale.many_files,
         "python": scale.python_interface,
         "report": scale.a_years_report,
+        "server": server.requests,
+        "library": server.large_library,
         "house": scale.house_labels,
     }
     parser = argparse.ArgumentParser(description=__doc__)

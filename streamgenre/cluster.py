@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_TASKS_AHEAD = 2048  # a scheduler slows down when it holds a whole library's tasks
+_TASKS_AHEAD = 256  # a scheduler slows down when it holds a whole library's tasks
 _CONNECT_SECONDS = 10
 
 
@@ -39,8 +39,11 @@ def workers(scheduler: str | None) -> Iterator[Spread]:
         return
     require_extra("cluster", "distributed")
     from distributed import Client
+    from distributed.comm import parse_address
+    from distributed.comm.registry import get_backend
 
     try:
+        get_backend(parse_address(scheduler)[0])  # a client would hang on a bad scheme
         client = Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise ClusterError(f"no Dask scheduler answers at {scheduler}: {error}") from None
@@ -57,16 +60,17 @@ def _on_cluster(
 
     from distributed import KilledWorker, as_completed
 
-    waiting, running = iter(items), {}
+    waiting = enumerate(items)
+    running: dict[object, Item] = {}
     finishing = as_completed(loop=client.loop, with_results=True, raise_errors=False)
 
     def submit(count: int) -> None:
-        some = list(itertools.islice(waiting, count))
-        futures = client.map(function, some, pure=False, key="streamgenre") if some else []
-        running.update(zip(futures, some, strict=True))
-        finishing.update(futures)
+        for number, item in itertools.islice(waiting, count):
+            future = client.submit(function, item, pure=False, priority=-number)
+            running[future] = item
+            finishing.add(future)
 
-    submit(_TASKS_AHEAD)
+    submit(_TASKS_AHEAD + 2 * sum(client.nthreads().values()))
     for future, result in finishing:
         item = running.pop(future)
         try:

@@ -37,7 +37,7 @@ def run_job(train: Callable[[argparse.Namespace], int]) -> int:
 
 def _arguments(work: str) -> list[str]:
     channels = {x.name: x for x in (root() / "input/data").iterdir() if x.is_dir()}
-    names = [x for x in ("train", "training") if x in channels] or list(channels)
+    names = [x for x in channels if x in ("train", "training")] or list(channels)
     if len(names) != 1:
         raise ConfigError(f"name one channel 'train'; there are {sorted(channels)}")
     file = root() / "input/config/hyperparameters.json"

@@ -113,7 +113,7 @@ def read_report(folder: Path) -> Report:
 
 def find_reports(folders: list[Path]) -> list[Report]:
     """Of runs, and of the runs in folders. The best comes first, and leaky ones last."""
-    found = {}
+    found: dict[Path, Report] = {}
     for folder in folders:
         files = [*folder.glob(REPORT), *sorted(folder.glob(f"*/{REPORT}"))]
         if not files:

@@ -79,7 +79,9 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
     offsets = op("Sub", queries, model.points_.T.astype(np.float32))
     distances = op("Sqrt", total(op("Mul", offsets, offsets), 0))
     nearest = op("TopK", distances, np.array([model.n_neighbors]), largest=0)
-    divisors = op("Unsqueeze", op("Add", nearest[0], np.float32([model.alpha])), np.array([2]))
+    divisors = op(
+        "Unsqueeze", op("Add", nearest[0], np.array([model.alpha], np.float32)), np.array([2])
+    )
     votes = total(op("Div", op("Gather", model.votes_.astype(np.float32), nearest[1]), divisors), 0)
     shares = op("Div", votes, total(votes, 1), output_names=operator.outputs[1:])
     winners = op("ArgMax", shares, axis=1, keepdims=0)

@@ -28,7 +28,7 @@ class Frames:
 
     @cached_property
     def power(self) -> np.ndarray:
-        return self.magnitude**2
+        return np.asarray(self.magnitude**2)
 
     @cached_property
     def shares(self) -> np.ndarray:

@@ -5,7 +5,7 @@ import re
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import IO, Any
 
 import msgspec
@@ -36,15 +36,14 @@ class Collection:
     def add(self, file: IO[bytes], name: str) -> tuple[Record, list[Span], bool]:
         """The flag is true for a new file. A known one is classified again only by a new model."""
         file.seek(0)
-        track_id = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+        track_id = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
         found = self.storage.get(track_id)
         if found is None or found[0].model != self._classifier.model:
             found = self._analysed(file, track_id, name)
         record, timeline = found
         with self._lock(track_id):
             if known := self.storage.get(track_id):
-                first = {"file": known[0].file, "added": known[0].added}
-                record = Record(**vars(record) | first)
+                record = replace(record, file=known[0].file, added=known[0].added)
             self.storage.put(record, timeline, file)
         return record, timeline, known is None
 

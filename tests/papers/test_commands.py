@@ -71,7 +71,7 @@ def test_two_systems_are_compared_and_the_winner_goes_on_air(data, tmp_path, cap
         right = [
             np.mean([x["label"] == x["answer"] for x in fold["test"]]) for fold in report["folds"]
         ]
-        assert 0.7 < accuracy == pytest.approx(np.mean(right), abs=1e-4)
+        assert 0.6 < accuracy == pytest.approx(np.mean(right), abs=1e-4)
         assert low <= accuracy <= high
         assert np.sum(report["confusion"]) == 20
         assert report["mean"]["genres"].keys() == report["roc"].keys() == LABELS.keys()

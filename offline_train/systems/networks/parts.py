@@ -50,7 +50,7 @@ class Parallel(nn.ModuleList):
 
 class Residual(nn.Sequential):
     def forward(self, input: Tensor) -> Tensor:
-        return input + super().forward(input)
+        return input + super().forward(input)  # type: ignore[no-untyped-call]
 
 
 class ColourImage(nn.Module):
@@ -75,7 +75,9 @@ def grey_image() -> nn.Module:
 
 def quick_layout(images: Tensor) -> Tensor:
     """With channels last, convolutions train faster. An ONNX graph has no layout."""
-    return images if torch.jit.is_tracing() else images.to(memory_format=torch.channels_last)
+    return (
+        images if torch.onnx.is_in_onnx_export() else images.to(memory_format=torch.channels_last)
+    )
 
 
 def convolution(
@@ -89,7 +91,7 @@ def convolution(
 def from_timm(name: str, shape: Shape, **options: int | str) -> nn.Module:
     """Without its classifier. ImageNet weights come from huggingface.co, if they are asked for."""
     try:
-        return timm.create_model(name, shape.imagenet, num_classes=0, **options)  # type: ignore[arg-type]
+        return timm.create_model(name, shape.imagenet, num_classes=0, **options)
     except Exception as error:  # the hub's errors share no base class
         cause = str(error).partition("\n")[0]
         raise ModelError(f"cannot get the ImageNet weights of {name}: {cause}") from None

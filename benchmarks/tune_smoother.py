@@ -20,6 +20,7 @@ ORDERS = 3
 GRIDS = (
     {"state_margin": (0.2, 0.3, 0.4), "state_evidence": (0.55, 0.8), "noise_share": (0.2, 1)},
     {"genre_margin": (0.15, 0.22, 0.3), "unknown_bonus": (0, 0.03, 0.06)},
+    {"slow_evidence": (1.5, 3, 6, 1000)},
     {"song_margin": (0.2, 0.25, 0.3), "song_evidence": (0.6, 1.5, 2.4)},
 )
 

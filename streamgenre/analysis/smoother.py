@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from operator import sub
+from operator import ge, sub
 
 from streamgenre.analysis.estimate import (
     MUSIC,
@@ -31,6 +31,8 @@ class Smoothing:
     noise_share: float = 0.2  # noise is believed this slowly, or a drum break would be noise
     genre_margin: float = 0.22  # it grows to this as a song goes on
     genre_evidence: float = 0.1
+    slow_margin: float = 0.03  # a smaller lead wins too, in the end
+    slow_evidence: float = 6.0
     unknown_bonus: float = 0.03  # `unknown` competes as a genre, this far above the usual bar
     song_margin: float = 0.25  # how far a window may stray from the mean and be the same song
     song_evidence: float = 1.5
@@ -63,23 +65,23 @@ class _SongMean:
 class _Choice:
     """A CUSUM change detector: a rival takes over once its summed lead is large enough."""
 
-    def __init__(self, evidence: float) -> None:
+    def __init__(self, *evidence: float) -> None:
+        """Each amount of evidence belongs to one margin. Any of them is enough."""
         self._needed = evidence
         self._current: int | None = None
-        self._evidence: list[float] = []
+        self._evidence: list[list[float]] = []
 
     def forget(self) -> None:
         self._current = None
 
-    def update(self, scores: list[float], margin: float) -> int:
+    def update(self, scores: list[float], *margins: float) -> int:
         if self._current is not None:
-            bar = scores[self._current] + margin
-            self._evidence = [
-                max(0.0, e + x - bar) for e, x in zip(self._evidence, scores, strict=True)
-            ]
-        if self._current is None or max(self._evidence) >= self._needed:
+            for sums, margin in zip(self._evidence, margins, strict=True):
+                bar = scores[self._current] + margin
+                sums[:] = [max(0.0, e + x - bar) for e, x in zip(sums, scores, strict=True)]
+        if self._current is None or any(map(ge, map(max, self._evidence), self._needed)):
             self._current = likeliest(scores)
-            self._evidence = [0.0] * len(scores)
+            self._evidence = [[0.0] * len(scores) for _ in margins]
         return self._current
 
 
@@ -89,7 +91,7 @@ class Smoother:
         self._smoothing = smoothing = smoothing or Smoothing()
         self._noise = 0.0
         self._state = _Choice(smoothing.state_evidence)
-        self._genre = _Choice(smoothing.genre_evidence)
+        self._genre = _Choice(smoothing.genre_evidence, smoothing.slow_evidence)
         self._unknown_score = unknown_below(len(genres)) + smoothing.unknown_bonus
         self._song = _SongMean(smoothing.song_margin, smoothing.song_evidence)
 
@@ -103,7 +105,8 @@ class Smoother:
             return make_estimate(window, state, NO_GENRE, self._genres, window.genres)
         probabilities = self._song.update(window.genres)
         margin = self._smoothing.genre_margin * min(1, self._song.seconds / _SETTLED_SECONDS)
-        genre = self._names[self._genre.update([*probabilities, self._unknown_score], margin)]
+        scores = [*probabilities, self._unknown_score]
+        genre = self._names[self._genre.update(scores, margin, self._smoothing.slow_margin)]
         return make_estimate(window, state, genre, self._genres, probabilities)
 
     def _state_for(self, window: Window, starting: bool) -> str:

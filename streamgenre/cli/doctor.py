@@ -19,7 +19,7 @@ from streamgenre.config import values
 from streamgenre.config.load import with_passwords
 from streamgenre.config.settings import Settings, SourceSettings
 from streamgenre.daemon.identity import METRICS_PORT
-from streamgenre.daemon.plan import check_certificates, schedules_for
+from streamgenre.daemon.plan import schedules_for
 from streamgenre.errors import AudioError, ConfigError, LedgerError, StreamgenreError
 from streamgenre.model import providers
 from streamgenre.model.runtime import Model
@@ -86,14 +86,12 @@ def _gpu(settings: Settings) -> str:
 
 
 def _broker(settings: Settings) -> str:
-    check_certificates(settings)
-    broker = (
-        values.parse_broker(settings.broker) if settings.broker else embedded_broker.LOCAL_BROKER
-    )
+    # An id of our own, because the daemon's would throw a running daemon off.
+    login = Login(settings.broker, replace(settings.mqtt, client_id=""))
+    broker = login.broker
     if not settings.broker and not embedded_broker.answers(broker):
         return f"none on {broker}, so the embedded one will serve; a service needs a real one"
-    # An id of our own, because the daemon's would throw a running daemon off.
-    if problem := Login(broker, replace(settings.mqtt, client_id="")).try_once():
+    if problem := login.try_once():
         raise ConfigError(
             f"{broker}: {problem}; is the broker running, and is `broker` its address?"
         )

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from streamgenre.config.load import NO_SOURCE_NAMED, with_passwords
 from streamgenre.config.schedule import Schedule
 from streamgenre.config.settings import Settings, SourceSettings
-from streamgenre.config.values import parse_broker, parse_timezone
+from streamgenre.config.values import parse_timezone
 from streamgenre.errors import ConfigError
 from streamgenre.model.providers import require_one_runtime
 from streamgenre.model.runtime import Model
@@ -30,7 +30,6 @@ def make_plan(settings: Settings, running: Plan | None = None) -> Plan:
         raise ConfigError("the settings name no source; is the file empty, or half saved?")
     settings = with_passwords(settings)
     require_one_runtime()
-    check_certificates(settings)
     unchanged = list(map(capture_settings, running.settings.sources)) if running else []
     for source in settings.sources:
         if capture_settings(source) not in unchanged:
@@ -44,13 +43,6 @@ def make_plan(settings: Settings, running: Plan | None = None) -> Plan:
     if running and _same_model(model, settings, running):
         model = running.model
     return Plan(settings, model, schedules_for(settings, model))
-
-
-def check_certificates(settings: Settings) -> None:
-    """Whoever sets them expects encryption, so do not send their password in the clear."""
-    uses_tls = bool(settings.broker) and parse_broker(settings.broker).tls
-    if (settings.mqtt.ca_file or settings.mqtt.cert_file) and not uses_tls:
-        raise ConfigError("broker: certificates are set, but only an mqtts:// broker uses them")
 
 
 def schedules_for(settings: Settings, model: Model) -> dict[str, Schedule]:

@@ -13,7 +13,7 @@ from streamgenre.airtime.recorder import Recorder
 from streamgenre.analysis.analyzer import SECONDS_PER_CALL, analyse
 from streamgenre.audio.decode import Block
 from streamgenre.config.settings import Settings, SourceSettings
-from streamgenre.config.values import kind_of, parse_broker, parse_listen, state_folder
+from streamgenre.config.values import kind_of, parse_listen, state_folder
 from streamgenre.daemon import systemd
 from streamgenre.daemon.identity import Instance
 from streamgenre.daemon.monitor import Monitor
@@ -88,10 +88,11 @@ class Daemon:
             self._instance.release()
         self._node = settings.node or self._instance.node
         self._metrics = Metrics(self._snapshot)
-        broker = parse_broker(settings.broker) if settings.broker else embedded_broker.LOCAL_BROKER
+        login = Login(settings.broker, settings.mqtt)
+        broker = login.broker
         self._discovery_prefix = settings.home_assistant_prefix if settings.home_assistant else ""
         self._mqtt = Mqtt(
-            Login(broker, settings.mqtt),
+            login,
             status_topic(self._node),
             on_latency=self._metrics.latency.observe,
             birth_topic=self._discovery_prefix and f"{self._discovery_prefix}/status",

@@ -10,8 +10,6 @@ from streamgenre.config.values import Broker
 
 log = logging.getLogger(__name__)
 
-LOCAL_BROKER = Broker("127.0.0.1", 1883)
-
 
 def answers(broker: Broker) -> bool:
     try:

@@ -9,8 +9,11 @@ from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
 from streamgenre.config.settings import MqttSettings
-from streamgenre.config.values import Broker
+from streamgenre.config.values import parse_broker
+from streamgenre.errors import ConfigError
 from streamgenre.tls import client_context
+
+LOCAL_BROKER = "127.0.0.1:1883"
 
 _KEEPALIVE_SECONDS = 4  # a broker that hangs is given up within twice this
 _CONNECT_SECONDS = 3
@@ -18,7 +21,11 @@ _NO_ANSWER = "it did not answer as an MQTT broker; is it mqtt:// or mqtts://?"
 
 
 class Login:
-    def __init__(self, broker: Broker, settings: MqttSettings) -> None:
+    def __init__(self, address: str, settings: MqttSettings) -> None:
+        broker = parse_broker(address or LOCAL_BROKER)
+        if (settings.ca_file or settings.cert_file) and not broker.tls:
+            # Whoever sets them expects encryption, so do not send their password in the clear.
+            raise ConfigError("broker: certificates are set, but only an mqtts:// broker uses them")
         self.broker, self._settings = broker, settings
         self.client_id = settings.client_id or f"streamgenre{secrets.token_hex(6)}"
         self.refusal = _NO_ANSWER

@@ -18,13 +18,11 @@ from streamgenre import __version__
 from streamgenre.audio.upload import Upload
 from streamgenre.config.load import with_password
 from streamgenre.config.settings import Settings
-from streamgenre.config.values import parse_broker
 from streamgenre.errors import AudioError, ConfigError, StorageError, TooLargeError, require_extra
 from streamgenre.library.collection import Classifier, Collection, file_name
 from streamgenre.library.records import Classification
 from streamgenre.library.storage import open_storage
 from streamgenre.model.runtime import Model
-from streamgenre.outputs.embedded_broker import LOCAL_BROKER
 from streamgenre.outputs.mqtt_login import Login
 from streamgenre.server import classifiers, tracks
 from streamgenre.server.guard import Guard
@@ -124,10 +122,9 @@ def _add_sagemaker_routes(
 
 
 def _add_page(app: FastAPI, settings: Settings, about: About) -> None:
-    broker = parse_broker(settings.broker) if settings.broker else LOCAL_BROKER
     # With the daemon's client id, each of the two would throw the other off the broker.
     login = replace(with_password(settings.mqtt, "mqtt_password"), client_id="")
-    watcher = Watcher(Login(broker, login))
+    watcher = Watcher(Login(settings.broker, login))
     app.mount("/page", StaticFiles(directory=_PAGE))
 
     @app.get("/", include_in_schema=False)

@@ -60,6 +60,15 @@ def test_a_close_race_does_not_flap(seed):
     assert runs(x.genre for x in smooth(music(*[A] * 5, *race))) == ["a"]
 
 
+def test_a_small_lead_wins_if_it_lasts_for_much_of_a_song():
+    genres = [
+        x.genre
+        for x in smooth(music(*[[0.55, 0.4, 0.05, 0, 0]] * 20, *[[0.4, 0.55, 0.05, 0, 0]] * 120))
+    ]
+    assert runs(genres) == ["a", "b"]
+    assert 60 < genres.index("b") < 110
+
+
 def test_a_moments_doubt_changes_nothing_but_lasting_doubt_is_unknown():
     assert runs(x.genre for x in smooth(music(*[A] * 9, B, *[A] * 9))) == ["a"]
     assert runs(x.genre for x in smooth(music(*[A] * 9, *[FLAT] * 30))) == ["a", "unknown"]

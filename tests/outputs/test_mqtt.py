@@ -7,10 +7,10 @@ import sys
 import pytest
 
 from streamgenre.config.settings import MqttSettings
-from streamgenre.config.values import Broker
 from streamgenre.outputs.mqtt import Mqtt
 from streamgenre.outputs.mqtt_login import Login
 from tests.support.broker import Mosquitto, Subscriber
+from tests.support.commands import assert_one_line_error, streamgenre
 from tests.support.needs import program
 from tests.support.waiting import free_port, listening, until
 
@@ -18,7 +18,7 @@ from tests.support.waiting import free_port, listening, until
 @pytest.fixture
 def connect(broker, cleanup):
     def start(**settings):
-        login = Login(Broker("127.0.0.1", broker.port), MqttSettings(**settings))
+        login = Login(broker.url, MqttSettings(**settings))
         mqtt = Mqtt(login, "status", on_latency=lambda _: None, birth_topic="birth")
         mqtt.start()
         cleanup.callback(mqtt.stop)
@@ -157,12 +157,20 @@ def test_home_assistant_is_told_of_every_value_and_again_when_it_starts(run, hea
     until(lambda: len(heard.values(topic)) == 2)
 
 
+@pytest.mark.parametrize(
+    "command", [("run", "demo", "--metrics", ":0"), ("serve", "--listen", ":0")]
+)
+def test_certificates_for_a_plain_broker_are_refused(command, broker, certificate, tmp_path):
+    variables = {"STREAMGENRE_MQTT_CA_FILE": certificate[0], "STREAMGENRE_STATE_DIR": tmp_path}
+    assert_one_line_error(streamgenre(*command, "--broker", broker.url, env=variables), "mqtts://")
+
+
 def with_local_broker_on(port):
     """The real default port may belong to this machine's own broker."""
     code = (
-        "from streamgenre.outputs import embedded_broker as e;"
+        "from streamgenre.outputs import mqtt_login;"
         "from streamgenre.cli.main import main;"
-        f"e.LOCAL_BROKER = e.LOCAL_BROKER._replace(port={port}); main()"
+        f"mqtt_login.LOCAL_BROKER = '127.0.0.1:{port}'; main()"
     )
     return sys.executable, "-c", code
 

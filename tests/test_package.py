@@ -4,29 +4,34 @@ import sys
 import tomllib
 import zipfile
 
+import pytest
 from packaging.requirements import Requirement
 
 from streamgenre.model.file import DEFAULT_MODEL
 from streamgenre.sources.file import DEMO
 from tests.support.needs import ROOT
 
-# Each folder may import only from those before it.
-LAYERS = (
-    "audio",
-    "features",
-    "model",
-    "config",
-    "analysis",
-    "api",
-    "batch",
-    "airtime",
-    "sources",
-    "outputs",
-    "daemon",
-    "library",
-    "server",
-    "cli",
-)
+# Each folder may import only from those before it. Modules beside the folders come first of all.
+LAYERS = {
+    "streamgenre": "audio features model config analysis api batch airtime sources outputs daemon "
+    "library server cli __main__",
+    "offline_train": "data network teachers training evaluation optimise systems papers "
+    "experiments cli",
+}
+
+
+def rank(module):
+    package, layer, *_ = f"{module}.".split(".")
+    layers = LAYERS[package].split()
+    return list(LAYERS).index(package), layers.index(layer) if layer in layers else -1
+
+
+def imports_of(file):
+    for node in ast.walk(ast.parse(file.read_text())):
+        if isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+        elif isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
 
 
 def modules_after(code):
@@ -34,14 +39,14 @@ def modules_after(code):
     return set(subprocess.check_output(command, text=True).split())
 
 
-def test_imports_run_one_way():
-    for file in (ROOT / "streamgenre").glob("*/*.py"):
-        allowed = LAYERS[: LAYERS.index(file.parent.name) + 1]
-        for node in ast.walk(ast.parse(file.read_text())):
-            if isinstance(node, ast.ImportFrom):
-                package, folder, *_ = f"{node.module}.".split(".")
-                assert package != "offline_train"
-                assert package != "streamgenre" or folder in allowed or folder not in LAYERS, file
+@pytest.mark.parametrize("package", LAYERS)
+def test_imports_run_one_way(package):
+    folders = {file.parent.name for file in (ROOT / package).glob("*/__init__.py")}
+    assert folders <= set(LAYERS[package].split())
+    for file in set((ROOT / package).rglob("*.py")) - {ROOT / "streamgenre/__init__.py"}:
+        own = ".".join(file.relative_to(ROOT).with_suffix("").parts)
+        for module in imports_of(file):
+            assert module.partition(".")[0] not in LAYERS or rank(module) <= rank(own), own
 
 
 def test_the_daemon_needs_neither_torch_nor_portaudio_and_help_needs_nothing():
@@ -49,6 +54,9 @@ def test_the_daemon_needs_neither_torch_nor_portaudio_and_help_needs_nothing():
         "torch",
         "sounddevice",
         "amqtt",
+        "boto3",
+        "fastapi",
+        "librosa",
     }
     parsers = "import streamgenre.cli.main, offline_train.cli.main"
     assert not modules_after(parsers) & {"numpy", "onnxruntime", "av"}
@@ -83,4 +91,9 @@ def test_the_wheel_holds_the_model_its_notice_and_the_demo(tmp_path):
     }
     assert 0 < sizes[str(DEFAULT_MODEL.relative_to(ROOT))] <= 8_000_000
     assert 0 < sizes[str(DEMO.relative_to(ROOT))] < 500_000
-    assert "streamgenre/model/NOTICE" in sizes
+    for name in (
+        "streamgenre/model/NOTICE",
+        "streamgenre/server/page/main.js",
+        "offline_train/experiments/templates/report.html",
+    ):
+        assert name in sizes

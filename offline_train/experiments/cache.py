@@ -15,7 +15,7 @@ from offline_train.errors import DataError
 from offline_train.experiments.augment import augmented
 from offline_train.experiments.protocols import Item
 from offline_train.systems.inputs import Inputs
-from offline_train.training.workspace import fingerprint
+from offline_train.workspace import fingerprint
 from streamgenre.cluster import Spread, in_turn
 from streamgenre.errors import AudioError
 from streamgenre.saving import written_whole

@@ -17,7 +17,7 @@ from offline_train.experiments.cache import Cache
 from offline_train.experiments.fold import Task, run_fold, sides_of
 from offline_train.experiments.protocols import Fold, honest_folds, leaky_folds
 from offline_train.systems.system import System
-from offline_train.training.workspace import fingerprint
+from offline_train.workspace import fingerprint
 from streamgenre.cluster import Spread
 
 log = logging.getLogger(__name__)

@@ -20,7 +20,7 @@ from offline_train.network.export import to_onnx
 from offline_train.systems.last_layer import tune_last_layer
 from offline_train.systems.learner import Epoch, Examples, Job, Trained
 from offline_train.systems.networks.parts import Classifier, Shape
-from offline_train.training.workspace import save_whole
+from offline_train.workspace import save_whole
 from streamgenre.arrays import Floats
 
 log = logging.getLogger(__name__)

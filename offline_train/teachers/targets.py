@@ -12,9 +12,9 @@ from offline_train.data.store import Clip
 from offline_train.errors import DataError
 from offline_train.network.encoder import POOL_SECONDS, SOUND_EMBEDDING
 from offline_train.network.head import WINDOW_SECONDS
+from offline_train.network.linear import Examples, Layer, fit_layer
 from offline_train.teachers import musicnn, yamnet
-from offline_train.training.linear import Examples, Layer, fit_layer
-from offline_train.training.workspace import save_whole
+from offline_train.workspace import save_whole
 
 
 class Targets(NamedTuple):

@@ -9,7 +9,7 @@ from torch import Tensor
 from tqdm import tqdm
 
 from offline_train.data.store import Clip
-from offline_train.training.linear import Examples
+from offline_train.network.linear import Examples
 from streamgenre.analysis.analyzer import SECONDS_PER_CALL, Memory, run_graphs
 from streamgenre.audio.decode import Block
 from streamgenre.model.graphs import Graphs

@@ -12,7 +12,7 @@ from tqdm import tqdm
 from offline_train.network.encoder import Encoder, pad_start
 from offline_train.network.frontend import MAX_LOG_MEL
 from offline_train.training.pieces import PieceMaker
-from offline_train.training.workspace import save_whole
+from offline_train.workspace import save_whole
 
 PIECES_PER_SHARD = 128
 MEL_STEP = MAX_LOG_MEL / 255

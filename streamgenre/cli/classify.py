@@ -1,4 +1,5 @@
 import argparse
+import itertools
 import os
 import sys
 from collections.abc import Iterator
@@ -41,6 +42,8 @@ def main(options: argparse.Namespace) -> int:
         results = in_processes(job, files, model, jobs)
     else:
         results = (result for file in files for result in job.run(file, model))
+    # Wait for the first, so that a run that cannot start leaves an old --output as it was.
+    results = itertools.chain([next(results)], results)
     failed = False
 
     def noting_failures() -> Iterator[Result]:

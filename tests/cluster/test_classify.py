@@ -65,6 +65,10 @@ def test_an_interrupted_run_redoes_only_what_was_unfinished_or_has_changed(clust
     )
 
 
-def test_no_scheduler_gets_one_line(music_wav):
+def test_no_scheduler_gets_one_line_and_spares_the_old_output(music_wav, tmp_path):
+    (old := tmp_path / "genres.csv").write_text("last week")
     for address in (f"127.0.0.1:{free_port()}", "nonsense://x"):
-        assert_one_line_error(streamgenre("classify", music_wav, "--scheduler", address), address)
+        assert_one_line_error(
+            streamgenre("classify", music_wav, "--scheduler", address, "--output", old), address
+        )
+    assert old.read_text() == "last week"

@@ -4,7 +4,7 @@ import os
 import signal
 import sys
 
-from streamgenre import allocator
+from streamgenre.daemon import allocator
 
 
 def main(options: argparse.Namespace) -> int:

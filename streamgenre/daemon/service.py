@@ -14,7 +14,7 @@ from streamgenre.analysis.analyzer import SECONDS_PER_CALL, analyse
 from streamgenre.audio.decode import Block
 from streamgenre.config.settings import Settings, SourceSettings
 from streamgenre.config.values import kind_of, parse_listen, state_folder
-from streamgenre.daemon import systemd
+from streamgenre.daemon import allocator, systemd
 from streamgenre.daemon.identity import Instance
 from streamgenre.daemon.monitor import Monitor
 from streamgenre.daemon.plan import Plan, capture_settings, make_plan
@@ -31,6 +31,7 @@ from streamgenre.sources.capture import Capture
 log = logging.getLogger(__name__)
 
 _CHECK_SECONDS = 0.9
+_RELEASE_SECONDS = 10
 # Many sources are cheaper in batches, so the first to be ready waits a little for others.
 _GATHER_SECONDS_PER_SOURCE, _MAX_GATHER_SECONDS = 0.00025, 0.04
 _GPU_SECONDS_PER_CALL = 512
@@ -155,7 +156,7 @@ class Daemon:
     def _loop(self) -> None:
         watchdog = systemd.Watchdog()
         interval = min(_CHECK_SECONDS, watchdog.interval_seconds)
-        next_check = 0.0
+        next_check = next_release = 0.0
         while not self._stop_asked:
             # The slack lets the checks share the audio's wake-up.
             ready = self._wait(max(0, next_check + interval / 4 - time.monotonic()))
@@ -169,6 +170,9 @@ class Daemon:
                 for monitor in monitors:
                     monitor.check()
                 watchdog.feed(f"{sum(x.status.up for x in monitors)} of {len(monitors)} sources up")
+            if time.monotonic() >= next_release:
+                next_release = time.monotonic() + _RELEASE_SECONDS
+                allocator.release_holes()
             if self._live_lines:
                 self._live_lines.show([monitor.status for monitor in monitors])
             if ended:

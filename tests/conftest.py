@@ -15,12 +15,19 @@ from tests.support.commands import Daemon, environment
 from tests.support.server import Server
 from tests.support.web import WebServer, make_certificate
 
+HEAVY = ("cluster", "features", "formats", "library", "papers", "server", "training")
+
 os.environ["OMP_NUM_THREADS"] = "1"  # the workers already share the cores
 for name in set(os.environ) - set(environment()):
     del os.environ[name]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    """Tests that fill the cores come last, so that they starve no daemon that runs in real time."""
+    items.sort(key=lambda item: item.path.parent.name in HEAVY)
 
 
 @pytest.fixture(scope="session")

@@ -92,3 +92,10 @@ def test_a_file_has_its_commonest_sound_and_the_genre_of_its_music():
         summary.add(window)
     assert summary.state == "music"
     assert summary.probabilities == pytest.approx(A)
+
+
+def test_a_files_first_windows_count_less_than_its_full_ones():
+    summary = Summary(GENRES, 12)
+    for window in windows(music(*[B] * 8, *[A] * 4)):
+        summary.add(window)
+    assert summary.probabilities[0] > summary.probabilities[1]

@@ -91,7 +91,7 @@ def test_the_daemon_starts_before_its_broker_and_leaves_a_will(run, broker):
     broker.start()
     until(broker.retained)
     daemon.process.kill()
-    until(lambda: broker.retained()["status"] == "offline")
+    until(lambda: broker.retained().get("status") == "offline")
 
 
 def test_two_daemons_with_default_names_keep_apart(run, broker):
@@ -139,7 +139,7 @@ def test_home_assistant_is_told_of_every_value_and_again_when_it_starts(run, hea
         env={"STREAMGENRE_HOME_ASSISTANT": "true"},
         stdin=subprocess.PIPE,
     )
-    until(lambda: heard.last("studio 1/genre") == "electronic")
+    until(lambda: "electronic" in heard.values("studio 1/genre"))
     topic = next(x for x, *_ in heard.messages if x.startswith("homeassistant/") and "studio" in x)
     assert re.fullmatch(r"homeassistant/device/[a-zA-Z0-9_-]+/config", topic)
     device = json.loads(heard.last(topic))

@@ -104,6 +104,12 @@ def test_too_few_artists_for_the_folds_is_said():
         honest_folds(clips, "10-fold", S3, 0, validate=False)
 
 
+def test_versions_of_a_song_are_one_group_across_artists():
+    songs = [("1", "2"), ("2",), ("3", "2"), ("4",)]
+    clips = [Clip(Track(Path(), ("a",), songs=x), Path(), 30, x[0], np.zeros(1)) for x in songs]
+    assert groups_of(clips).tolist() == [0, 0, 0, 1]
+
+
 def test_copies_are_found_by_their_sound(sample, tmp_path):
     originals = [path for path, label in sample.items() if label in ("pop", "classical", "disco")]
     copies = [

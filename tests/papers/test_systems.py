@@ -21,6 +21,7 @@ from offline_train.systems.networks.parts import Shape
 from offline_train.systems.neural import Neural
 from streamgenre import Model, classify_windows
 from streamgenre.errors import ConfigError
+from streamgenre.model.graphs import looped, mean_of_heard
 from tests.support import audio
 from tests.support.commands import json_lines
 
@@ -172,6 +173,22 @@ def test_training_goes_on_from_its_last_epoch_to_the_same_result(tmp_path, monke
     monkeypatch.setattr(Neural, "_epoch", lambda *x: numbers.append(x[4]) or real(*x))
     np.testing.assert_array_equal(learner.fit(job).predict(queries), whole)
     assert numbers == [3]
+
+
+def test_the_epoch_with_the_best_validation_is_kept(tmp_path):
+    job = points_job(tmp_path)
+    job.valid.labels = 1 - job.valid.labels  # so that learning makes it worse
+    result = replace(systems()["mlp"].learner, epochs=6, learning_rate=1e-3).fit(job)
+    kept = np.mean(result.predict(job.valid.read(np.arange(60))).argmax(1) == job.valid.labels)
+    accuracies = [epoch.valid_accuracy for epoch in result.epochs]
+    assert kept == pytest.approx(max(accuracies))
+    assert max(accuracies) > accuracies[-1]
+
+
+def test_a_window_that_has_not_filled_holds_only_what_was_heard():
+    window = np.array([[0, 0], [0, 0], [1, 2], [0, 0], [5, 6]], "f4")
+    assert looped(window, 5).tolist() == [1, 2, 0, 0, 5, 6, 1, 2, 0, 0]
+    assert mean_of_heard(window).tolist() == [3, 4]
 
 
 def test_fglgo_lowers_the_loss_of_a_last_layer(tmp_path):

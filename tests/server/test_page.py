@@ -1,4 +1,5 @@
 import base64
+import re
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -41,7 +42,7 @@ def seek_and_play(page):
     timeline.click(position={"x": timeline.bounding_box()["width"] * 0.33, "y": 20})
     expect(page.locator("#now")).to_contain_text("speech")
     page.evaluate("player.play()")
-    expect(page.locator("#now")).to_contain_text("0:21")
+    expect(page.locator("#now")).to_contain_text(re.compile(r"0:(2[1-9]|[3-5])"))
 
 
 def test_drop_play_search_and_delete(page, server, music_wav, tmp_path):

@@ -66,8 +66,7 @@ def test_real_music_through_a_real_card_reaches_mqtt_and_metrics(
     assert daemon.metric("genre_probability", source="studio", genre="jazz") > 0.6
     assert daemon.metric("state", source="studio", state="music") == 1
     assert -40 < daemon.metric("level_dbfs", source="studio") < -5
-    until(lambda: heard.last("studio/state") == "speech")
-    assert heard.last("studio/genre") == "none"
+    until(lambda: heard.last("studio/state") == "speech" and heard.last("studio/genre") == "none")
     until(lambda: heard.last("studio/state") == "silence")
     assert daemon.metric("latency_seconds_count") >= 25
     assert daemon.metric("inference_seconds_count") >= 25
@@ -93,7 +92,7 @@ def test_one_card_is_opened_once_for_several_channel_pairs(cards, run, heard, co
         "--config", config("".join(entry.format(*x) for x in wanted.items())), env=cards.env
     )
     until(lambda: heard.last("music/genre") == "classical" and heard.last("talk/state") == "speech")
-    assert heard.last("idle/state") == "silence"
+    until(lambda: heard.last("idle/state") == "silence")
     daemon.wait_for_log("beyond: it has 8 channels, so no channel 9")
     assert cards.openings("Desk") == 1
 

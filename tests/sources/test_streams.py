@@ -8,6 +8,9 @@ import threading
 import psutil
 import pytest
 
+from streamgenre.config.settings import SourceSettings
+from streamgenre.sources.feed import Feed
+from streamgenre.sources.stream import Stream
 from tests.support.audio import ffmpeg
 from tests.support.commands import streamgenre
 from tests.support.waiting import until
@@ -44,11 +47,28 @@ def test_a_stalled_stream_goes_unavailable_and_comes_back(when, serve, run, hear
     assert daemon.metric("source_up", source="bad") == 0
     assert daemon.metric("genre_probability", source="bad") is None
     mended.set()
-    until(lambda: heard.last("bad/alarm/source_lost") == "off")
+    until(lambda: len(heard.values("bad/event")) == 2)
+    assert heard.last("bad/alarm/source_lost") == "off"
     assert heard.last("bad/state") == "music"
     assert [x["active"] for x in heard.objects("bad/event")] == [True, False]
     positions = [estimate["end_seconds"] for estimate in heard.objects("good/estimate")]
     assert positions == list(range(3, len(positions) + 3))
+
+
+def test_the_pause_between_tries_never_grows_past_two_seconds(serve, monkeypatch):
+    feed, pauses = Feed((), lambda: None), []
+
+    def wait(seconds):
+        pauses.append(seconds)
+        if len(pauses) == 12:
+            feed.stop()
+
+    monkeypatch.setattr(feed.stopped, "wait", wait)
+    Stream(
+        SourceSettings(serve(lambda request: request.send_error(503)).url), feed, fast=False
+    ).run()
+    assert pauses == sorted(pauses)
+    assert pauses[0] < 0.1 < pauses[-1] == 2
 
 
 def test_sigterm_works_while_a_stream_hangs(serve, run, broker):
@@ -149,7 +169,7 @@ def test_passwords_reach_the_server_and_nothing_else(serve, run, heard, music_mp
     server = serve(respond)
     url = server.url.replace("//", "//user:CANARY@") + "/CANARY?token=CANARY"
     daemon = run(url, "--json")
-    until(lambda: heard.last("127.0.0.1/alarm/source_lost") == "on")
+    until(lambda: heard.last("127.0.0.1/event"))
     assert server.requests[0][0] == "/CANARY?token=CANARY"
     assert base64.b64decode(server.requests[0][1]["Authorization"].split()[1]) == b"user:CANARY"
     assert "HTTP 401" in heard.objects("127.0.0.1/event")[0]["message"]

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import io
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -80,11 +79,10 @@ def large_library(_, folder):
     words = ["".join(rng.choice(list("etaoinshrdlu"), 5)) for _ in range(20_000)]
     with contextlib.closing(LocalStorage(folder / "state/library")) as storage:
         storage._db.execute("PRAGMA synchronous = OFF")
-        storage.audio = lambda _: folder  # it exists, so no audio is written
         for number in range(LIBRARY_TRACKS):
             title = " ".join(words[n] for n in rng.integers(len(words), size=4))
             track = record(number, title, genre=genres[number % 13], confidence=rng.random())
-            storage.put(dataclasses.replace(track, added=f"{number:09}"), TIMELINE, io.BytesIO())
+            storage.put(dataclasses.replace(track, added=f"{number:09}"), TIMELINE)
     with Server(folder) as server:
         for query in (
             "",

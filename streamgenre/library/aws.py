@@ -25,8 +25,10 @@ class AwsStorage:
         self._dynamodb = client("dynamodb")
         self._index = SearchIndex(settings.search_url, settings.table.lower())
 
-    def put(self, record: Record, timeline: Sequence[Span], audio: IO[bytes]) -> None:
-        self._bucket.write(f"audio/{record.id}", audio, record.media_type)
+    def put_audio(self, track_id: str, audio: IO[bytes], media_type: str) -> None:
+        self._bucket.write(f"audio/{track_id}", audio, media_type)
+
+    def put(self, record: Record, timeline: Sequence[Span]) -> None:
         # A long timeline would pass DynamoDB's 400 KB.
         self._bucket.write_bytes(f"timelines/{record.id}.json", msgspec.json.encode(timeline))
         text = msgspec.json.encode(record).decode()  # as text, its numbers come back exact

@@ -1,23 +1,26 @@
 """Adding tracks to a storage, each file once."""
 
+import contextlib
 import hashlib
 import re
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import IO, Any
+from weakref import WeakValueDictionary
 
 import msgspec
 
 from streamgenre.audio.upload import Upload
+from streamgenre.errors import StreamgenreError
 from streamgenre.library.records import Record, Span
 from streamgenre.library.storage import Storage
 from streamgenre.outputs.payloads import utc_text
 from streamgenre.tables import printable
 
 _MAX_TEXT = 300
-_LOCKS = 64
 
 
 @dataclass(frozen=True)
@@ -31,20 +34,28 @@ class Classifier:
 class Collection:
     def __init__(self, storage: Storage, classifier: Classifier, max_seconds: int) -> None:
         self.storage, self._classifier, self._max_seconds = storage, classifier, max_seconds
-        self._locks = [threading.Lock() for _ in range(_LOCKS)]
+        self._locks: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
+        self._making_lock = threading.Lock()
 
     def add(self, file: IO[bytes], name: str) -> tuple[Record, list[Span], bool]:
         """The flag is true for a new file. A known one is classified again only by a new model."""
         file.seek(0)
         track_id = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
-        found = self.storage.get(track_id)
-        if found is None or found[0].model != self._classifier.model:
-            found = self._analysed(file, track_id, name)
-        record, timeline = found
-        with self._lock(track_id):
-            if known := self.storage.get(track_id):
+        with self._lock(track_id), Upload(file, self._max_seconds) as upload:
+            known = self.storage.get(track_id)
+            try:
+                with self._storing(track_id, file, upload.media_type):
+                    if known and known[0].model == self._classifier.model:
+                        record, timeline = known
+                    else:
+                        record, timeline = self._analysed(file, upload, track_id, name)
+            except StreamgenreError:
+                if not self.storage.get(track_id):  # another server may have added it meanwhile
+                    self.storage.delete(track_id)
+                raise
+            if known:
                 record = replace(record, file=known[0].file, added=known[0].added)
-            self.storage.put(record, timeline, file)
+            self.storage.put(record, timeline)
         return record, timeline, known is None
 
     def delete(self, track_id: str) -> bool:
@@ -52,12 +63,24 @@ class Collection:
             return self.storage.delete(track_id)
 
     def _lock(self, track_id: str) -> threading.Lock:
-        return self._locks[hash(track_id) % _LOCKS]
+        with self._making_lock:
+            return self._locks.setdefault(track_id, threading.Lock())
 
-    def _analysed(self, file: IO[bytes], track_id: str, name: str) -> tuple[Record, list[Span]]:
-        with Upload(file, self._max_seconds) as upload:
-            fields = self._classifier.run(file, upload)
-        fields |= {
+    @contextlib.contextmanager
+    def _storing(self, track_id: str, file: IO[bytes], media_type: str) -> Iterator[None]:
+        """Stores the audio meanwhile, because that waits on a disk or on the network."""
+        descriptor = file.fileno()
+        file.flush()
+        # Opened anew, it has a position of its own.
+        with open(f"/proc/self/fd/{descriptor}", "rb") as audio, ThreadPoolExecutor(1) as thread:
+            stored = thread.submit(self.storage.put_audio, track_id, audio, media_type)
+            yield
+            stored.result()
+
+    def _analysed(
+        self, file: IO[bytes], upload: Upload, track_id: str, name: str
+    ) -> tuple[Record, list[Span]]:
+        fields = self._classifier.run(file, upload) | {
             "id": track_id,
             "file": file_name(name),
             "title": _tidy(upload.title),

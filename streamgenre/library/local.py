@@ -53,12 +53,13 @@ class LocalStorage:
     def close(self) -> None:
         self._db.close()
 
-    def put(self, record: Record, timeline: Sequence[Span], audio: IO[bytes]) -> None:
+    def put_audio(self, track_id: str, audio: IO[bytes], media_type: str) -> None:
         with self._faults():
-            if not (path := self.audio(record)).exists():
-                audio.seek(0)
+            if not (path := self._folder / "audio" / track_id).exists():
                 with written_whole(path, durable=True) as file:
                     shutil.copyfileobj(audio, file, 1 << 20)
+
+    def put(self, record: Record, timeline: Sequence[Span]) -> None:
         texts = (msgspec.json.encode(value).decode() for value in (record, timeline))
         row = (record.id, record.position, record.genre.casefold(), record.confidence, *texts)
         with self._transaction() as db:

@@ -12,7 +12,10 @@ from streamgenre.library.records import Query, Record, Span
 
 
 class Storage(Protocol):
-    def put(self, record: Record, timeline: Sequence[Span], audio: IO[bytes]) -> None:
+    def put_audio(self, track_id: str, audio: IO[bytes], media_type: str) -> None:
+        """Before `put`, so that no record lacks its audio."""
+
+    def put(self, record: Record, timeline: Sequence[Span]) -> None:
         """Add or replace. All is safe once it returns, and a repeat mends one that failed."""
 
     def get(self, track_id: str) -> tuple[Record, list[Span]] | None: ...
@@ -21,7 +24,7 @@ class Storage(Protocol):
         """A file, or a URL that is good for an hour."""
 
     def delete(self, track_id: str) -> bool:
-        """False if there was no such record."""
+        """False if there was no such record. The audio goes either way."""
 
     def search(self, query: Query) -> list[Record]: ...
 

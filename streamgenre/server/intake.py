@@ -33,7 +33,6 @@ BODY: dict[str, Any] = {
     }
 }
 
-_IN_MEMORY_BYTES = 8 << 20
 _MAX_REFERENCE_BYTES = 4096
 
 
@@ -62,7 +61,7 @@ class Intake:
                         raise HTTPException(400, "the form holds no file")
                     yield parts[0].file, parts[0].filename or ""
                 return
-            with tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES) as file:
+            with tempfile.TemporaryFile() as file:
                 async for chunk in request.stream():
                     file.write(chunk)
                 if kind == "application/json" and self.bucket:

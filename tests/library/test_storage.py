@@ -43,7 +43,8 @@ def record(number, title="", artist="", genre="jazz", confidence=0.7):
 
 def put(storage, *records):
     for one in records:
-        storage.put(one, TIMELINE, io.BytesIO(one.file.encode()))
+        storage.put_audio(one.id, io.BytesIO(b"audio"), one.media_type)
+        storage.put(one, TIMELINE)
 
 
 def found(storage, text="", **query):
@@ -79,7 +80,8 @@ def audio_bytes(storage, one):
 def test_a_track_comes_back_whole_and_goes_whole(storage, tmp_path):
     long_timeline = [Span(n, n + 1, "music", "x" * 40) for n in range(7200)]  # past 400 KB
     one = record(1, "Título 東京", confidence=0.1 + 0.2)
-    storage.put(one, long_timeline, io.BytesIO(b"audio"))
+    put(storage, one)
+    storage.put(one, long_timeline)
     assert opened(tmp_path).get(one.id) == (one, long_timeline)
     assert storage.search(Query()) == [one]
     assert audio_bytes(storage, one) == b"audio"
@@ -151,15 +153,15 @@ def test_a_library_of_a_newer_format_is_left_alone(tmp_path):
     assert_one_line_error(streamgenre("reindex", "--state-dir", tmp_path), "format 2 needs a newer")
 
 
-def test_a_failed_copy_leaves_neither_record_nor_file(tmp_path):
+def test_a_failed_copy_leaves_no_file(tmp_path):
     class Failing(io.BytesIO):
         def read(self, *_):
             raise OSError(28, "No space left on device")
 
     storage = opened(tmp_path)
     with pytest.raises(StorageError, match="No space"):
-        storage.put(record(1), TIMELINE, Failing())
-    assert found(storage) == list((tmp_path / "library/audio").iterdir()) == []
+        storage.put_audio(record(1).id, Failing(), "audio/mpeg")
+    assert not list((tmp_path / "library/audio").iterdir())
 
 
 @on_aws

@@ -172,6 +172,7 @@ def test_bad_requests_say_why(strict, music_wav):
         (strict.http.get("/tracks/nonsense"), 404, "track_id"),
     ):
         assert (answer.status_code, words in answer.json()["error"]) == (status, True), answer.text
+    assert not list((strict.state_dir / "library/audio").iterdir())
 
 
 def test_damaged_files_get_an_answer_or_a_reason(strict, music_wav, tmp_path):

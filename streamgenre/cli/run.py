@@ -4,15 +4,11 @@ import os
 import signal
 import sys
 
-from streamgenre.daemon import allocator
-
 
 def main(options: argparse.Namespace) -> int:
     # Until the daemon takes these over, there is nothing to wind up and nothing to reload.
     signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
-
-    allocator.share_one_heap()
 
     from streamgenre.cli.options import settings_from
     from streamgenre.daemon import systemd

@@ -2,14 +2,7 @@
 
 import ctypes
 
-_ARENA_MAX = -8
 _LIBRARY = ctypes.CDLL(None)
-
-
-def share_one_heap() -> None:
-    """Else each busy thread gets a heap of its own, and each heap keeps its own peak."""
-    if hasattr(_LIBRARY, "mallopt"):
-        _LIBRARY.mallopt(_ARENA_MAX, 1)
 
 
 def release_holes() -> None:

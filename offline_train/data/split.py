@@ -58,12 +58,16 @@ def stratified_parts(
     strata: list[str], groups: np.ndarray, count: int, seed: int
 ) -> list[np.ndarray]:
     """The indexes of up to `count` parts, with labels spread as evenly as the groups allow."""
-    count = min(count, len(set(groups)), max(Counter(strata).values()))
+    count = min(count, len(set(groups)))
     if count < 2:
         raise DataError("all tracks are by one artist, so none can be held out")
+    # scikit-learn wants some label to have `count` tracks. Repeats stay in their own groups.
+    repeats = -(-count // max(Counter(strata).values()))
+    groups = np.tile(groups, repeats)
     splitter = StratifiedGroupKFold(count, shuffle=True, random_state=seed)
     with warnings.catch_warnings(action="ignore"):  # a label with fewer tracks than parts is fine
-        return [held for _, held in splitter.split(groups, strata, groups) if len(held)]
+        parts = [held for _, held in splitter.split(groups, strata * repeats, groups)]
+    return [held[held < len(strata)] for held in parts if len(held)]
 
 
 def assign_splits(clips: list[Clip], seed: int) -> list[Clip]:

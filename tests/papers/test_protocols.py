@@ -98,6 +98,15 @@ def test_the_official_split_stays_but_for_copies_of_test_tracks(caplog):
         honest_folds(balanced(), "official", S3, 0, validate=True)
 
 
+@pytest.mark.parametrize("labels", ["ab", "abc", "abcdefghij"])
+def test_eight_tracks_of_each_label_are_enough_for_ten_folds(labels):
+    clips = [clip(n, label) for n, label in enumerate(labels * 8)]
+    folds = honest_folds(clips, "10-fold", variants_of("S1"), 0, validate=True)
+    assert sorted(int(item.clip.digest) for fold in folds for item in fold.test) == [
+        *range(len(clips))
+    ]
+
+
 def test_too_few_artists_for_the_folds_is_said():
     clips = [clip(n, "ab"[n % 2], f"artist {n % 4}") for n in range(40)]
     with pytest.raises(DataError, match="needs 10 parts"):

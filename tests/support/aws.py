@@ -26,8 +26,8 @@ class Services:
     def __init__(self, stack):
         require((_PREFIX / "bin/opensearch").exists(), "MinIO and OpenSearch are not installed")
         self._stack, self._numbers = stack, itertools.count()
-        self._folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        self._folder.chmod(0o755)
+        self._folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/tmp")))
+        self._folder.chmod(0o755)  # OpenSearch may run as another user
         s3, dynamodb, search = self._minio(), self._moto(), self._opensearch()
         self._variables = {
             "AWS_ACCESS_KEY_ID": _KEY,

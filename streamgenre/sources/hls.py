@@ -15,7 +15,8 @@ from streamgenre.sources.web import TIMEOUT_SECONDS, WebClient
 _MAX_SEGMENT_BYTES = 64 << 20
 # One segment in hand evens out their arrival. Kept connections would bypass our client.
 _OPTIONS = {"live_start_index": "-2", "http_persistent": "0", "http_multiple": "0",
-            "protocol_whitelist": "none", "analyzeduration": "500000"}  # fmt: skip
+            "protocol_whitelist": "none", "analyzeduration": "500000",
+            "seg_format_options": "indexmem=4096"}  # fmt: skip
 
 
 class Hls:

@@ -33,7 +33,8 @@ _PLAYLIST = re.compile(rb"(\xef\xbb\xbf)?\s*(#EXTM3U|\[playlist\]|https?://)", r
 _ENTRY = re.compile(
     r"^(?:File\d+=\s*(\S+)|([^#\[\s=]+(?:\?\S*)?))\s*$", re.MULTILINE | re.IGNORECASE
 )
-_PROBE = {"probesize": "8192", "analyzeduration": "100000"}
+# Nothing seeks in a stream, yet FFmpeg would index its frames, in up to 1 MiB.
+_LIVE = {"probesize": "8192", "analyzeduration": "100000", "indexmem": "4096"}
 _NETWORK_PROTOCOLS = "udp,rtp,srtp,tcp,tls,rtsp,rtsps,rtmp,rtmps,mmsh,mmst,http"
 
 
@@ -113,12 +114,12 @@ class Stream:
             set_title("")
         audio = IcyReader(trap.guard(read), interval, self._settings.title_encoding, set_title)
         # What a server sends is only ever decoded: it cannot make FFmpeg open anything else.
-        options = _PROBE | {"protocol_whitelist": "none", "ignore_length": "1"}
+        options = _LIVE | {"protocol_whitelist": "none", "ignore_length": "1"}
         return av.open(audio, "r", container_options=options, metadata_errors="replace")
 
     def _open_with_ffmpeg(self, url: str) -> InputContainer:
         settings = self._settings
-        options = _PROBE | {"protocol_whitelist": _NETWORK_PROTOCOLS, "tls_verify": "1"}
+        options = _LIVE | {"protocol_whitelist": _NETWORK_PROTOCOLS, "tls_verify": "1"}
         if is_path(url):
             url, options["protocol_whitelist"] = f"file:{url}", "file,udp,rtp"
         elif settings.username:

@@ -1,9 +1,11 @@
 """Streams over HTTP, against a server that misbehaves on purpose."""
 
 import base64
+import contextlib
 import itertools
 import os
 import threading
+import time
 
 import psutil
 import pytest
@@ -234,3 +236,12 @@ def test_certificates_are_verified(serve, run, live, certificate, config):
     daemon.wait_for_log("unknown: its certificate is not trusted")
     until(lambda: daemon.estimates("trusted"))
     assert daemon.estimates("unknown") == []
+
+
+def test_a_long_stream_builds_no_large_index_for_seeking(serve, music_mp3):
+    server = serve(lambda request: request.send(music_mp3.read_bytes() * 4))
+    stream = Stream(SourceSettings(name="a", input=server.url), Feed((), lambda: None), fast=True)
+    stream._decoded_at = time.monotonic()
+    with contextlib.ExitStack() as opened, stream._open(opened) as container:
+        assert sum(1 for _ in container.demux()) > 1000
+        assert len(container.streams.audio[0].index_entries) < 200

@@ -18,6 +18,7 @@ from streamgenre.sources.feed import Feed
 from streamgenre.sources.hls import Hls, read_whole
 from streamgenre.sources.icy import IcyReader
 from streamgenre.sources.trap import Trap
+from streamgenre.sources.turn import Turn
 from streamgenre.sources.web import TIMEOUT_SECONDS, WebClient, describe
 
 MAX_BURST_SECONDS = 30
@@ -43,6 +44,7 @@ class Stream:
         self._settings, self._feed, self._fast = settings, feed, fast
         self._client = WebClient(settings)
         self._hls = Hls(self._client)
+        self._turn = Turn()
         self._burst_seconds = MAX_BURST_SECONDS
         self._due = 0.0
         self._decoded_at = 0.0
@@ -74,6 +76,7 @@ class Stream:
         self._decoded_at = time.monotonic()
         container = opened.enter_context(self._open(opened))
         for block in decode(container):
+            self._turn.give_up()
             if block.samples.shape[1] == block.sample_rate:
                 now = time.monotonic()
                 self._due = max(self._due + 1 / _PACE, now - self._burst_seconds)
@@ -87,6 +90,7 @@ class Stream:
         if urlsplit(url).scheme not in ("http", "https"):
             return self._open_with_ffmpeg(url)
         trap = opened.enter_context(Trap())
+        opened.callback(self._turn.give_up)
         for _ in range(_MAX_PLAYLIST_DEPTH):
             response = opened.enter_context(self._client.get(url, {"Icy-MetaData": "1"}))
             if not _PLAYLIST.match(response.peek(16)):
@@ -102,9 +106,12 @@ class Stream:
 
     def _open_audio(self, response: http.client.HTTPResponse, trap: Trap) -> InputContainer:
         def read(size: int) -> bytes:
+            self._turn.give_up()
             if time.monotonic() - self._decoded_at > _MAX_UNDECODED_SECONDS:
                 raise AudioError("it is not audio that can be decoded")
-            return b"" if self._feed.stopped.is_set() else response.read1(size)
+            content = b"" if self._feed.stopped.is_set() else response.read1(size)
+            self._turn.take()
+            return content
 
         def set_title(title: str) -> None:
             self._feed.title = title

@@ -245,3 +245,31 @@ def test_a_long_stream_builds_no_large_index_for_seeking(serve, music_mp3):
     with contextlib.ExitStack() as opened, stream._open(opened) as container:
         assert sum(1 for _ in container.demux()) > 1000
         assert len(container.streams.audio[0].index_entries) < 200
+
+
+@pytest.mark.parametrize("trouble", ["full", "quiet", "broken"])
+def test_a_stream_that_waits_keeps_no_other_from_decoding(trouble, serve, music_mp3):
+    mp3 = music_mp3.read_bytes()
+    content = {"full": mp3, "quiet": mp3[: 5 * MP3_BYTES_PER_SECOND // 2], "broken": b"text"}
+
+    def respond(request):
+        if request.path == "/broken" and len(server.requests) > 1:
+            request.hang()
+        request.send(content.get(request.path[1:], mp3))
+        if request.path == "/quiet":
+            request.hang()
+
+    def start(name):
+        feed = Feed((), lambda: None)
+        opened.callback(feed.stop)
+        stream = Stream(SourceSettings(name=name, input=f"{server.url}/{name}"), feed, fast=True)
+        threading.Thread(target=stream.run, daemon=True).start()
+        return feed
+
+    server = serve(respond)
+    with contextlib.ExitStack() as opened:
+        waiting = start(trouble)
+        until(lambda: waiting.problem or waiting.waiting >= (4 if trouble == "full" else 2))
+        good = start("good")
+        until(lambda: good.ring and good.ring.full)
+        assert waiting.reopenings == 0 or trouble == "broken"

@@ -17,6 +17,8 @@ log = logging.getLogger(__name__)
 
 MIN_SAMPLE_RATE, MAX_SAMPLE_RATE = 4_000, 768_000
 MAX_CHANNELS = 64
+# Nothing seeks in live input, yet FFmpeg would index its frames, in up to 1 MiB.
+LIVE_INDEX_BYTES = "4096"
 # A playlist in a file may not reach the network, and large WAV packets save Python calls.
 _FILE_OPTIONS = {"protocol_whitelist": "file", "max_size": "65536", "probesize": "262144"}
 # FFmpeg searches a WAV for hidden surround codecs, which takes longer than a jingle's analysis.

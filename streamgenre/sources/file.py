@@ -9,7 +9,7 @@ from pathlib import Path
 import av
 
 from streamgenre.analysis.analyzer import SECONDS_PER_CALL
-from streamgenre.audio.decode import Block, decode, read_file
+from streamgenre.audio.decode import LIVE_INDEX_BYTES, Block, decode, read_file
 from streamgenre.config.settings import SourceSettings
 from streamgenre.config.values import redacted
 from streamgenre.errors import AudioError
@@ -58,7 +58,12 @@ def _path(settings: SourceSettings) -> Path:
 def _standard_input() -> Iterator[Block]:
     if os.isatty(0):
         raise AudioError("standard input is a terminal; pipe audio into it")
-    options = {"protocol_whitelist": "pipe", "probesize": "8192", "ignore_length": "1"}
+    options = {
+        "protocol_whitelist": "pipe",
+        "probesize": "8192",
+        "ignore_length": "1",
+        "indexmem": LIVE_INDEX_BYTES,
+    }
     try:
         container = av.open("pipe:0", container_options=options, metadata_errors="replace")
     except av.FFmpegError:

@@ -8,6 +8,7 @@ from http import HTTPStatus
 import av
 from av.container import InputContainer
 
+from streamgenre.audio.decode import LIVE_INDEX_BYTES
 from streamgenre.errors import AudioError
 from streamgenre.sources.trap import Trap
 from streamgenre.sources.web import TIMEOUT_SECONDS, WebClient
@@ -16,7 +17,7 @@ _MAX_SEGMENT_BYTES = 64 << 20
 # One segment in hand evens out their arrival. Kept connections would bypass our client.
 _OPTIONS = {"live_start_index": "-2", "http_persistent": "0", "http_multiple": "0",
             "protocol_whitelist": "none", "analyzeduration": "500000",
-            "seg_format_options": "indexmem=4096"}  # fmt: skip
+            "seg_format_options": f"indexmem={LIVE_INDEX_BYTES}"}  # fmt: skip
 
 
 class Hls:

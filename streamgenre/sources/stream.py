@@ -10,7 +10,7 @@ from urllib.parse import quote, urljoin, urlsplit
 import av
 from av.container import InputContainer
 
-from streamgenre.audio.decode import Block, decode
+from streamgenre.audio.decode import LIVE_INDEX_BYTES, Block, decode
 from streamgenre.config.settings import SourceSettings
 from streamgenre.config.values import is_path
 from streamgenre.errors import AudioError
@@ -34,8 +34,7 @@ _PLAYLIST = re.compile(rb"(\xef\xbb\xbf)?\s*(#EXTM3U|\[playlist\]|https?://)", r
 _ENTRY = re.compile(
     r"^(?:File\d+=\s*(\S+)|([^#\[\s=]+(?:\?\S*)?))\s*$", re.MULTILINE | re.IGNORECASE
 )
-# Nothing seeks in a stream, yet FFmpeg would index its frames, in up to 1 MiB.
-_LIVE = {"probesize": "8192", "analyzeduration": "100000", "indexmem": "4096"}
+_LIVE = {"probesize": "8192", "analyzeduration": "100000", "indexmem": LIVE_INDEX_BYTES}
 _NETWORK_PROTOCOLS = "udp,rtp,srtp,tcp,tls,rtsp,rtsps,rtmp,rtmps,mmsh,mmst,http"
 
 

@@ -1,4 +1,5 @@
 import argparse
+import functools
 import logging
 import os
 import signal
@@ -28,7 +29,7 @@ def main(options: argparse.Namespace) -> int:
     if [x.input for x in settings.sources] == ["default"] and not systemd.is_service():
         portaudio.find("default", portaudio.inputs())
     daemon = Daemon(fast=options.fast, print_json=options.json, live_lines=live_lines)
-    status = daemon.run(settings, lambda: settings_from(options))
+    status = daemon.run(settings, functools.partial(settings_from, options))
     # A capture thread may be stuck in FFmpeg or PortAudio, where a tidy exit would hang or crash.
     sys.stdout.flush()
     os._exit(status)

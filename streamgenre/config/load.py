@@ -25,8 +25,6 @@ from streamgenre.errors import ConfigError
 
 log = logging.getLogger(__name__)
 
-NO_SOURCE_NAMED = (SourceSettings("default", "default"),)
-
 _PREFIX = "STREAMGENRE_"
 _TABLES: dict[str, type[msgspec.Struct]] = {
     "mqtt": MqttSettings,
@@ -36,7 +34,8 @@ _TABLES: dict[str, type[msgspec.Struct]] = {
     "sources": SourceSettings,
     "format": FormatRule,
 }
-_PATHS = ("model", "state_dir", "ca_file", "cert_file", "key_file", "password_file", "token_file")
+_PATHS = ("model", "state_dir", "ca_file", "cert_file", "key_file", "password_file", "token_file",
+          "notify_file")  # fmt: skip
 _SWITCHES = {"yes": True, "on": True, "no": False, "off": False}
 _TOML_WORDS = {"`str`": "text in quotes", "`int`": "a whole number", "`float`": "a number",
                "`bool`": "true or false", "`array`": "a list", "`object`": "a table"}  # fmt: skip
@@ -45,7 +44,11 @@ _Login = TypeVar("_Login", MqttSettings, SourceSettings)
 
 
 def load_settings(
-    file: str | None, options: Mapping[str, object] | None = None, sources: Sequence[str] = ()
+    file: str | None,
+    options: Mapping[str, object] | None = None,
+    sources: Sequence[str] = (),
+    *,
+    require_sources: bool = False,
 ) -> Settings:
     """`sources` are [NAME=]SOURCE arguments. If there are any, they replace the file's."""
     file = file or os.environ.get(_PREFIX + "CONFIG")
@@ -54,6 +57,11 @@ def load_settings(
     table.update({name: value for name, value in (options or {}).items() if value is not None})
     if sources:
         table["sources"] = [_source_argument(argument) for argument in sources]
+    if not table.get("sources"):
+        if require_sources:
+            raise ConfigError("the settings name no source; is the file empty, or half saved?")
+        table["sources"] = [{"input": "default"}]
+    table["sources"] = [_with_general_settings(source, table) for source in table["sources"]]
     settings = _convert(table, "options")
     if settings.node:
         values.check_name(settings.node, "node")
@@ -64,7 +72,17 @@ def load_settings(
     if settings.metrics:
         values.parse_listen(settings.metrics, "metrics")
     values.parse_timezone(settings.timezone)
-    return replace(settings, sources=_named(settings.sources) or NO_SOURCE_NAMED)
+    return replace(settings, sources=_named(settings.sources))
+
+
+def _with_general_settings(source: dict[str, Any], table: dict[str, Any]) -> dict[str, Any]:
+    """A source's own values win over the general ones, but its `notify` adds to them."""
+    return {
+        "record_days": table.get("record_days", 0),
+        **source,
+        "alarms": table.get("alarms", {}) | source.get("alarms", {}),
+        "notify": list(dict.fromkeys([*table.get("notify", ()), *source.get("notify", ())])),
+    }
 
 
 def with_passwords(settings: Settings) -> Settings:
@@ -120,6 +138,8 @@ def _prepare(table: dict[str, Any], kind: type[msgspec.Struct], path: Path, with
             for inner in value if isinstance(value, list) else [value]:
                 if isinstance(inner, dict):
                     _prepare(inner, _TABLES[key], path, f"{within}{key}.")
+        elif key == "notify" and isinstance(value, str):
+            table[key] = [value]
         elif isinstance(value, str) and _names_a_file(key, value):
             table[key] = str(path.parent / os.path.expanduser(value))
 
@@ -156,7 +176,9 @@ def _apply_variables(table: dict[str, Any]) -> None:
     for variable, text in os.environ.items():
         if variable in known and text:
             *outer, key = known[variable]
-            value = _SWITCHES.get(text.lower(), text) if key == "home_assistant" else text
+            value: object = text.split() if key == "notify" else text
+            if key == "home_assistant":
+                value = _SWITCHES.get(text.lower(), text)
             (table.setdefault(outer[0], {}) if outer else table)[key] = value
             _convert(table, variable)
         elif variable.startswith(_PREFIX) and variable not in (*known, _PREFIX + "CONFIG"):
@@ -210,10 +232,11 @@ def _named(sources: tuple[SourceSettings, ...]) -> tuple[SourceSettings, ...]:
         if source.input.removeprefix("device:") == "":
             raise ConfigError(f"source {name}: the input is empty")
         try:
-            b"?".decode(source.title_encoding, "replace")
+            b"?".decode(source.title_encoding or "utf-8", "replace")
         except (LookupError, UnicodeError):
             raise ConfigError(
                 f"source {name}: unknown title_encoding {source.title_encoding!r}"
             ) from None
+        values.check_headers(source.headers, f"source {name}: headers")
         named.append(replace(source, name=name))
     return tuple(named)

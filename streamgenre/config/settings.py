@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 Seconds = Annotated[int, Meta(ge=1)]
+Days = Annotated[int, Meta(ge=0, le=100_000)]
 Channel = Annotated[int, Meta(ge=1, le=64)]
 
 
@@ -19,7 +20,20 @@ class FormatRule(_Table, frozen=True):
     hours: str = "00:00-24:00"
 
 
+class AlarmSettings(_Table, frozen=True):
+    dead_air_dbfs: Annotated[float, Meta(gt=-120, lt=0)] = -55.0
+    dead_air_seconds: Seconds = 10
+    no_programme_seconds: Seconds = 60
+    channel_dead_seconds: Seconds = 15
+    phase_reversed_seconds: Seconds = 10
+    clipping_seconds: Seconds = 10
+    off_format_seconds: Seconds = 900
+    clear_seconds: Seconds = 3
+
+
 class SourceSettings(_Table, frozen=True):
+    """Loading fills in `alarms`, `notify` and `record_days` from the top of the settings."""
+
     input: str
     name: str = ""
     channels: tuple[Channel, ...] = ()
@@ -27,7 +41,12 @@ class SourceSettings(_Table, frozen=True):
     password: str = ""
     password_file: str = ""
     ca_file: str = ""
-    title_encoding: str = "utf-8"
+    headers: dict[str, str] = {}
+    interface: str = ""
+    title_encoding: str = ""
+    alarms: AlarmSettings = AlarmSettings()
+    notify: tuple[str, ...] = ()
+    record_days: Days = 0
     format: tuple[FormatRule, ...] = ()
 
 
@@ -39,17 +58,6 @@ class MqttSettings(_Table, frozen=True):
     cert_file: str = ""
     key_file: str = ""
     client_id: str = ""
-
-
-class AlarmSettings(_Table, frozen=True):
-    dead_air_dbfs: Annotated[float, Meta(gt=-120, lt=0)] = -55.0
-    dead_air_seconds: Seconds = 10
-    no_programme_seconds: Seconds = 60
-    channel_dead_seconds: Seconds = 15
-    phase_reversed_seconds: Seconds = 10
-    clipping_seconds: Seconds = 10
-    off_format_seconds: Seconds = 120
-    clear_seconds: Seconds = 3
 
 
 class ServerSettings(_Table, frozen=True):
@@ -76,7 +84,13 @@ class Settings(_Table, frozen=True):
     threads: Annotated[int, Meta(ge=1, le=256)] = 1
     state_dir: str = ""
     timezone: str = ""
-    retention_days: Annotated[int, Meta(ge=0, le=100_000)] = 0
+    retention_days: Days = 0
+    record_days: Days = 0
+    notify: tuple[str, ...] = ()
+    notify_file: str = ""
+    notify_repeat_seconds: Annotated[int, Meta(ge=0)] = 900
+    heartbeat_url: str = ""
+    heartbeat_seconds: Seconds = 60
     home_assistant: bool = False
     home_assistant_prefix: str = "homeassistant"
     mqtt: MqttSettings = MqttSettings()

@@ -4,7 +4,7 @@ import difflib
 import os
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import tzinfo
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -76,6 +76,17 @@ def check_name(name: str, setting: str) -> None:
             f"{setting}: {redacted(name)!r} cannot be part of an MQTT topic; "
             f"use up to {_MAX_NAME_LENGTH} printable characters, without '/', '+' and '#'"
         )
+
+
+def check_headers(headers: Mapping[str, str], setting: str) -> None:
+    """Refuse what HTTP cannot carry. A value may be a token, so no message repeats it."""
+    for name, value in headers.items():
+        if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII):
+            raise ConfigError(f'{setting}: write each one as Name = "value", with a plain name')
+        if not re.fullmatch(r"([!-~]([\t -~]*[!-~])?)?", value):
+            raise ConfigError(
+                f"{setting}: {name} must be one line of ASCII text, with no space at either end"
+            )
 
 
 def url_host(url: str, setting: str) -> str:

@@ -70,7 +70,9 @@ class Monitor:
     def follow(self, plan: Plan) -> None:
         """Take on new rules or a new model, with no gap in the estimates."""
         self._schedule = plan.schedules[self.settings.name]
-        self._alarms.settings = plan.settings.alarms
+        self._alarms.settings = next(
+            x.alarms for x in plan.settings.sources if x.name == self.settings.name
+        )
         if plan.model is not self.analyzer.model:
             if plan.model.genres != self.analyzer.model.genres:
                 self._smoother = Smoother(plan.model.genres)

@@ -4,11 +4,10 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from streamgenre.config.load import NO_SOURCE_NAMED, with_passwords
+from streamgenre.config.load import with_passwords
 from streamgenre.config.schedule import Schedule
-from streamgenre.config.settings import Settings, SourceSettings
+from streamgenre.config.settings import AlarmSettings, Settings, SourceSettings
 from streamgenre.config.values import parse_timezone
-from streamgenre.errors import ConfigError
 from streamgenre.model.providers import require_one_runtime
 from streamgenre.model.runtime import Model
 from streamgenre.sources.capture import check_source
@@ -22,12 +21,6 @@ class Plan:
 
 
 def make_plan(settings: Settings, running: Plan | None = None) -> Plan:
-    if (
-        running
-        and settings.sources is NO_SOURCE_NAMED
-        and running.settings.sources != NO_SOURCE_NAMED
-    ):
-        raise ConfigError("the settings name no source; is the file empty, or half saved?")
     settings = with_passwords(settings)
     require_one_runtime()
     unchanged = list(map(capture_settings, running.settings.sources)) if running else []
@@ -55,7 +48,7 @@ def schedules_for(settings: Settings, model: Model) -> dict[str, Schedule]:
 
 def capture_settings(source: SourceSettings) -> SourceSettings:
     """What cannot change without opening the source again."""
-    return replace(source, format=())
+    return replace(source, format=(), alarms=AlarmSettings(), notify=(), record_days=0)
 
 
 def _same_model(model: Model, settings: Settings, running: Plan) -> bool:

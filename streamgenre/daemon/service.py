@@ -9,6 +9,8 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 
+from msgspec.structs import replace
+
 from streamgenre.airtime.recorder import Recorder
 from streamgenre.analysis.analyzer import SECONDS_PER_CALL, analyse
 from streamgenre.audio.decode import Block
@@ -56,7 +58,7 @@ class Daemon:
         self._monitors: dict[str, Monitor] = {}
         self._capture = Capture(fast=fast)
 
-    def run(self, settings: Settings, read_again: Callable[[], Settings]) -> int:
+    def run(self, settings: Settings, read_again: Callable[..., Settings]) -> int:
         """Until a signal, or until every source has ended. Returns the exit status."""
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, self._on_signal)
@@ -122,7 +124,12 @@ class Daemon:
                     monitor.topics.withdraw()
         new = {name: self._monitor_for(x) for name, x in wanted.items() if name not in kept}
         self._monitors = {name: kept.get(name) or new[name] for name in wanted}
-        self._capture.start({monitor.feed: monitor.settings for monitor in new.values()})
+        self._capture.start(
+            {
+                x.feed: replace(x.settings, title_encoding=x.settings.title_encoding or "utf-8")
+                for x in new.values()
+            }
+        )
 
     def _monitor_for(self, source: SourceSettings) -> Monitor:
         topics = SourceTopics(
@@ -140,7 +147,8 @@ class Daemon:
         self._reload_asked = False
         systemd.notify("RELOADING=1")
         try:
-            plan = make_plan(self._read_settings(), self._plan)
+            named = [x.input for x in self._plan.settings.sources] != ["default"]
+            plan = make_plan(self._read_settings(require_sources=named), self._plan)
         except StreamgenreError as error:
             log.error("reload refused, the old settings stay: %s", error)
             self._config_ok = False

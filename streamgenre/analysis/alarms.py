@@ -3,10 +3,12 @@
 from typing import NamedTuple
 
 from streamgenre.analysis.estimate import NO_GENRE, UNKNOWN, Estimate
+from streamgenre.analysis.window import Window
 from streamgenre.audio.conditioner import Levels
 from streamgenre.config.settings import AlarmSettings
 
 SOURCE_LOST, OFF_FORMAT = "source_lost", "off_format"
+RECORDING_FAILED = "recording_failed"
 ALARM_KINDS = (
     "dead_air",
     "no_programme",
@@ -15,6 +17,10 @@ ALARM_KINDS = (
     "phase_reversed",
     "clipping",
     OFF_FORMAT,
+    "stuck",
+    "dropouts",
+    "low_level",
+    RECORDING_FAILED,
 )
 
 _CLIPPED_RATIO = 0.02  # loud masters pass full scale too, but far less often
@@ -38,8 +44,9 @@ class Alarms:
         self._good_seconds = dict.fromkeys(ALARM_KINDS, 0)
 
     def update(
-        self, levels: Levels, estimate: Estimate, allowed: frozenset[str] | None
+        self, window: Window | Levels, estimate: Estimate, allowed: frozenset[str] | None
     ) -> list[AlarmChange]:
+        levels = window.levels if isinstance(window, Window) else window
         changes = []
         for kind, fault in self._faults(levels, estimate, allowed).items():
             if fault:
@@ -61,13 +68,24 @@ class Alarms:
 
     def lose_source(self, reason: str) -> list[AlarmChange]:
         """With no audio to judge, the other alarms no longer hold."""
-        others = [kind for kind, on in self.active.items() if on and kind != SOURCE_LOST]
+        others = [
+            kind
+            for kind, on in self.active.items()
+            if on and kind not in (SOURCE_LOST, RECORDING_FAILED)
+        ]
         changes = [self._set(kind, False, "the source is lost") for kind in others]
         self._bad_seconds = dict.fromkeys(ALARM_KINDS, 0)
         self._good_seconds = dict.fromkeys(ALARM_KINDS, 0)
         return changes + (
             [] if self.active[SOURCE_LOST] else [self._set(SOURCE_LOST, True, reason)]
         )
+
+    def set(self, kind: str, active: bool, message: str) -> list[AlarmChange]:
+        """Raise or clear an alarm. The list is empty if it already was so."""
+        return [] if self.active[kind] == active else [self._set(kind, active, message)]
+
+    def clear_all(self, reason: str) -> list[AlarmChange]:
+        return [change for kind in ALARM_KINDS for change in self.set(kind, False, reason)]
 
     def _set(self, kind: str, active: bool, message: str) -> AlarmChange:
         self.active[kind] = active

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import soxr
@@ -16,6 +17,13 @@ _MAX_SAMPLE = 1e6  # float files may pass full scale, but larger values overflow
 _CANCELLED = 0.1  # of the power that the channels would sum to if they were unrelated
 
 
+class Audio(NamedTuple):
+    """One second's samples, without DC offset."""
+
+    channels: Floats  # (channels, frames), at the source's rate
+    mono: Floats  # at the model's rate
+
+
 @dataclass(frozen=True, slots=True)
 class Levels:
     """What one second measures, without its DC offset."""
@@ -25,12 +33,14 @@ class Levels:
     phase_reversed: bool
     clipped_ratio: float
     bad_samples: int
+    audio: Audio | None = None  # only on request, so that a list of windows stays small
 
 
 class Conditioner:
     """Holds one source's resampler. Give it whole seconds, in order."""
 
-    def __init__(self, sample_rate: int) -> None:
+    def __init__(self, sample_rate: int, *, keep_audio: bool = False) -> None:
+        self._keep_audio = keep_audio
         self._sample_rate = sample_rate
         self._source_rate = sample_rate
         self._resampler: soxr.ResampleStream | None = None
@@ -53,14 +63,16 @@ class Conditioner:
             mono = centred.sum(0)
             phase_reversed = float(mono @ mono) / frames < _CANCELLED * sum(powers)
             mono = centred[powers.index(max(powers))] if phase_reversed else mono / channels
+        mono = self._resample(mono, second.sample_rate)
         levels = Levels(
             dbfs=_dbfs(sum(powers) / channels),
             channel_dbfs=tuple(map(_dbfs, powers)),
             phase_reversed=phase_reversed,
             clipped_ratio=int(clipped) / samples.size,
             bad_samples=bad_samples,
+            audio=Audio(centred, mono) if self._keep_audio else None,
         )
-        return self._resample(mono, second.sample_rate), levels
+        return mono, levels
 
     def _resample(self, mono: Floats, source_rate: int) -> Floats:
         if source_rate == self._sample_rate:

@@ -91,10 +91,10 @@ def _relabel(tracks: list[Track], options: argparse.Namespace, work: Path, name:
 def _train_whole(
     tracks: list[Track], options: argparse.Namespace, work: Path, name: str
 ) -> ModelFile:
-    from offline_train.network.frontend import SAMPLE_RATE
-    from offline_train.teachers.targets import require_teachers
-    from offline_train.training.loop import Recipe
-    from offline_train.training.train import train_network
+    from offline_train.systems.streaming.frontend import SAMPLE_RATE
+    from offline_train.systems.streaming.loop import Recipe
+    from offline_train.systems.streaming.teachers.targets import require_teachers
+    from offline_train.systems.streaming.train import train_network
 
     if options.teachers:
         require_teachers(options.teachers)

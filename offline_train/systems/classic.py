@@ -18,9 +18,9 @@ from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from sklearn.svm import SVC
 
 from offline_train.errors import DataError
-from offline_train.network.export import OPSET
 from offline_train.systems.learner import Job, Trained
 from offline_train.systems.mknn import ModifiedKNeighborsClassifier
+from offline_train.systems.streaming.export import OPSET
 
 Positive = Annotated[float, Meta(gt=0)]
 

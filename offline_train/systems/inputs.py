@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from offline_train.network.spectrum import MelPower
+from offline_train.systems.spectrum import MelPower
 from streamgenre.arrays import Floats
 from streamgenre.errors import ConfigError
 from streamgenre.features.descriptors import DESCRIPTORS

@@ -16,10 +16,10 @@ from torch.nn import functional as F
 from tqdm import tqdm
 
 from offline_train.errors import DataError
-from offline_train.network.export import to_onnx
 from offline_train.systems.last_layer import tune_last_layer
 from offline_train.systems.learner import Epoch, Examples, Job, Trained
 from offline_train.systems.networks.parts import Classifier, Shape
+from offline_train.systems.streaming.export import to_onnx
 from offline_train.workspace import save_whole
 from streamgenre.arrays import Floats
 

@@ -9,7 +9,7 @@ from numpy.random import Generator
 from torch import Tensor
 from torch.nn import functional as F
 
-from offline_train.network.frontend import SAMPLE_RATE
+from offline_train.systems.streaming.frontend import SAMPLE_RATE
 
 
 def degrade(audio: Tensor, rng: Generator) -> Tensor:

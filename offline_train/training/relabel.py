@@ -10,8 +10,8 @@ from offline_train.data.split import grouped_folds
 from offline_train.data.store import Clip
 from offline_train.data.track import genres_of
 from offline_train.network import linear
-from offline_train.network.export import has_genre_layer, with_genre_layer
 from offline_train.network.linear import Examples
+from offline_train.systems.streaming.export import has_genre_layer, with_genre_layer
 from offline_train.training.embeddings import examples_of
 from streamgenre.errors import ModelError
 from streamgenre.model.file import ModelFile

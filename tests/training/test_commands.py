@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from offline_train.cli.main import main
-from offline_train.training import loop, shards, train
+from offline_train.systems.streaming import loop, shards, train
 from streamgenre import Model, classify_file
 from streamgenre.audio.decode import read_file
 from tests.support import audio, needs

@@ -5,10 +5,10 @@ import pytest
 import torch
 import torchaudio
 
-from offline_train.network.export import export_graphs
-from offline_train.network.frontend import LogMel
-from offline_train.network.network import Network
-from offline_train.teachers.musicnn import Musicnn
+from offline_train.systems.streaming.export import export_graphs
+from offline_train.systems.streaming.frontend import LogMel
+from offline_train.systems.streaming.network import Network
+from offline_train.systems.streaming.teachers.musicnn import Musicnn
 from streamgenre import Model
 from streamgenre.analysis.analyzer import Analyzer
 from streamgenre.audio.decode import Block

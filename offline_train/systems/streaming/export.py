@@ -8,10 +8,10 @@ import torch
 from onnx import numpy_helper
 from torch import Tensor, nn
 
-from offline_train.network.encoder import ENCODING
-from offline_train.network.frontend import SAMPLE_RATE
-from offline_train.network.head import WINDOW_SECONDS, Head
-from offline_train.network.network import Network
+from offline_train.systems.streaming.encoder import ENCODING
+from offline_train.systems.streaming.frontend import SAMPLE_RATE
+from offline_train.systems.streaming.head import WINDOW_SECONDS, Head
+from offline_train.systems.streaming.network import Network
 
 OPSET = 17
 _GENRE_LAYER = ("head.genre.weight", "head.genre.bias")

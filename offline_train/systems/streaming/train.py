@@ -14,17 +14,17 @@ from offline_train.data.store import Clip
 from offline_train.data.track import genres_of
 from offline_train.errors import DataError
 from offline_train.network import linear
-from offline_train.network.export import export_graphs, with_genre_layer
-from offline_train.network.frontend import SAMPLE_RATE
-from offline_train.network.head import WINDOW_SECONDS
-from offline_train.network.network import Network
-from offline_train.network.quantise import quantised
-from offline_train.teachers import musicnn
-from offline_train.teachers.targets import Targets, teach
+from offline_train.systems.streaming.export import export_graphs, with_genre_layer
+from offline_train.systems.streaming.frontend import SAMPLE_RATE
+from offline_train.systems.streaming.head import WINDOW_SECONDS
+from offline_train.systems.streaming.loop import Recipe, fit
+from offline_train.systems.streaming.network import Network
+from offline_train.systems.streaming.pieces import POLISH, ROUGH, Mix, PieceMaker
+from offline_train.systems.streaming.quantise import quantised
+from offline_train.systems.streaming.shards import MEL_STEP, PIECES_PER_SHARD, make_shards
+from offline_train.systems.streaming.teachers import musicnn
+from offline_train.systems.streaming.teachers.targets import Targets, teach
 from offline_train.training.embeddings import examples_of
-from offline_train.training.loop import Recipe, fit
-from offline_train.training.pieces import POLISH, ROUGH, Mix, PieceMaker
-from offline_train.training.shards import MEL_STEP, PIECES_PER_SHARD, make_shards
 from offline_train.workspace import fingerprint
 from streamgenre.model.file import DEFAULT_MODEL, Card, ModelFile
 from streamgenre.model.graphs import load_graphs

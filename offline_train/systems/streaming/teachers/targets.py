@@ -10,10 +10,10 @@ from tqdm import tqdm
 
 from offline_train.data.store import Clip
 from offline_train.errors import DataError
-from offline_train.network.encoder import POOL_SECONDS, SOUND_EMBEDDING
-from offline_train.network.head import WINDOW_SECONDS
 from offline_train.network.linear import Examples, Layer, fit_layer
-from offline_train.teachers import musicnn, yamnet
+from offline_train.systems.streaming.encoder import POOL_SECONDS, SOUND_EMBEDDING
+from offline_train.systems.streaming.head import WINDOW_SECONDS
+from offline_train.systems.streaming.teachers import musicnn, yamnet
 from offline_train.workspace import save_whole
 
 

@@ -10,12 +10,12 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from tqdm import tqdm
 
-from offline_train.network.encoder import EMBEDDING, POOL_SECONDS
 from offline_train.network.linear import surprise
-from offline_train.network.network import Network
-from offline_train.teachers.targets import Targets
-from offline_train.training.pieces import IGNORED, NO_CLIP
-from offline_train.training.shards import MEL_STEP, PIECES_PER_SHARD, Shard
+from offline_train.systems.streaming.encoder import EMBEDDING, POOL_SECONDS
+from offline_train.systems.streaming.network import Network
+from offline_train.systems.streaming.pieces import IGNORED, NO_CLIP
+from offline_train.systems.streaming.shards import MEL_STEP, PIECES_PER_SHARD, Shard
+from offline_train.systems.streaming.teachers.targets import Targets
 from offline_train.workspace import save_whole
 from streamgenre.model.runtime import STATES
 

@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from offline_train.network import tagger
-from offline_train.network.encoder import POOL_SECONDS, pad_start
-from offline_train.network.frontend import FRAMES_PER_SECOND, LogMel
+from offline_train.systems.streaming.encoder import POOL_SECONDS, pad_start
+from offline_train.systems.streaming.frontend import FRAMES_PER_SECOND, LogMel
 
 FILE = "MSD_musicnn.onnx"
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from offline_train.network.encoder import CUES, EMBEDDING
+from offline_train.systems.streaming.encoder import CUES, EMBEDDING
 from streamgenre.model.runtime import STATES
 
 WINDOW_SECONDS = 12

@@ -3,8 +3,8 @@
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from offline_train.network.encoder import Encoder, pad_start
-from offline_train.network.head import WINDOW_SECONDS, Head
+from offline_train.systems.streaming.encoder import Encoder, pad_start
+from offline_train.systems.streaming.head import WINDOW_SECONDS, Head
 
 
 class Network(nn.Module):

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from offline_train.network.spectrum import MelPower
+from offline_train.systems.spectrum import MelPower
 
 SAMPLE_RATE = 16_000
 HOP = 250

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from offline_train.network import tagger
-from offline_train.network.frontend import BANDS, FRAMES_PER_SECOND, LogMel, with_context
+from offline_train.systems.streaming.frontend import BANDS, FRAMES_PER_SECOND, LogMel, with_context
 
 STRIDE = 2
 STEPS_PER_SECOND = 8

@@ -9,7 +9,7 @@ from numpy.random import Generator
 from torch import Tensor
 
 from offline_train.data.store import Clip
-from offline_train.network.frontend import SAMPLE_RATE
+from offline_train.systems.streaming.frontend import SAMPLE_RATE
 from offline_train.training import effects
 from streamgenre.model.runtime import STATES
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from offline_train.network.frontend import BANDS
+from offline_train.systems.streaming.frontend import BANDS
 
 # (filters, bands, frames, band stride): two timbral banks, then two temporal ones.
 BANKS = ((22, 38, 7, 1), (14, 67, 7, 1), (8, 1, 64, 2), (16, 1, 32, 2))

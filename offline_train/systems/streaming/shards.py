@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from offline_train.network.encoder import Encoder, pad_start
-from offline_train.network.frontend import MAX_LOG_MEL
-from offline_train.training.pieces import PieceMaker
+from offline_train.systems.streaming.encoder import Encoder, pad_start
+from offline_train.systems.streaming.frontend import MAX_LOG_MEL
+from offline_train.systems.streaming.pieces import PieceMaker
 from offline_train.workspace import save_whole
 
 PIECES_PER_SHARD = 128

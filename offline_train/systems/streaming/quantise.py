@@ -10,9 +10,9 @@ import torch
 from onnx import helper, numpy_helper
 from torch import Tensor, nn
 
-from offline_train.network.encoder import STRIDE
-from offline_train.network.frontend import BANDS
-from offline_train.network.tagger import FilterBanks
+from offline_train.systems.streaming.encoder import STRIDE
+from offline_train.systems.streaming.frontend import BANDS
+from offline_train.systems.streaming.tagger import FilterBanks
 
 _TIMBRAL_BANKS = (0, 1)
 _TILE = 8

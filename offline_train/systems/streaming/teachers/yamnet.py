@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
-from offline_train.network.frontend import SAMPLE_RATE
+from offline_train.systems.streaming.frontend import SAMPLE_RATE
 from streamgenre.arrays import Floats
 
 FILE = "yamnet.tflite"

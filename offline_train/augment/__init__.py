@@ -1,0 +1,1 @@
+"""Data augmentation: effects on one clip, and mixtures of several."""

@@ -9,8 +9,8 @@ import numpy as np
 
 from benchmarks.material import cost, joined_wav, show
 from streamgenre import Model, classify_file
-from streamgenre.library.local import LocalStorage
-from tests.library.test_storage import TIMELINE, record
+from streamgenre.server.library.local import LocalStorage
+from tests.server.test_storage import TIMELINE, record
 from tests.support.audio import ffmpeg
 from tests.support.commands import STREAMGENRE
 from tests.support.server import Server

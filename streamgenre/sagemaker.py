@@ -1,15 +1,5 @@
-"""Where SageMaker puts things in a container, for training and for serving."""
+"""The former home of `streamgenre.server.sagemaker`."""
 
-import os
-from pathlib import Path
+from streamgenre.server.sagemaker import MODEL_NAME, root
 
-MODEL_NAME = "model.sgmodel"
-
-
-def root() -> Path:
-    return Path(os.environ.get("SAGEMAKER_BASE_DIR", "/opt/ml"))
-
-
-def trained_model() -> Path | None:
-    """The model file in the archive that an endpoint was given, if it was given one."""
-    return min((root() / "model").glob("*.sgmodel"), default=None)
+__all__ = ["MODEL_NAME", "root"]

@@ -3,7 +3,7 @@ import argparse
 from streamgenre.cli.options import settings_from
 from streamgenre.config.values import state_folder
 from streamgenre.errors import StorageError
-from streamgenre.library.storage import open_storage
+from streamgenre.server.library.storage import open_storage
 
 
 def main(options: argparse.Namespace) -> int:

@@ -7,12 +7,12 @@ import sys
 
 from msgspec.structs import replace
 
-from streamgenre import sagemaker
 from streamgenre.cli.options import settings_from
 from streamgenre.config.load import secret
 from streamgenre.config.settings import ServerSettings
 from streamgenre.config.values import parse_listen
 from streamgenre.errors import ConfigError, require_extra
+from streamgenre.server import sagemaker
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +25,7 @@ def main(options: argparse.Namespace) -> int:
     import uvicorn
 
     from streamgenre.server.app import make_app
-    from streamgenre.server.guard import is_loopback
+    from streamgenre.server.auth import is_loopback
 
     settings, usual = settings_from(options), _LISTEN
     token = "" if options.sagemaker else _token(settings.server)

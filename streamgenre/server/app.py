@@ -19,18 +19,19 @@ from streamgenre.audio.upload import Upload
 from streamgenre.config.load import with_password
 from streamgenre.config.settings import Settings
 from streamgenre.errors import AudioError, ConfigError, StorageError, TooLargeError, require_extra
-from streamgenre.library.collection import Classifier, Collection, file_name
-from streamgenre.library.records import Classification
-from streamgenre.library.storage import open_storage
 from streamgenre.model.runtime import Model
 from streamgenre.outputs.mqtt_login import Login
-from streamgenre.server import classifiers, tracks
-from streamgenre.server.guard import Guard
-from streamgenre.server.intake import BODY, Intake
+from streamgenre.server import classifiers
+from streamgenre.server.auth import AccessControl
+from streamgenre.server.library.collection import Collection, TrackClassifier, file_name
+from streamgenre.server.library.records import Classification
+from streamgenre.server.library.storage import open_storage
 from streamgenre.server.live import LiveSources, Watcher
+from streamgenre.server.routes import tracks
+from streamgenre.server.uploads import BODY, Uploads
 
 if TYPE_CHECKING:
-    from streamgenre.library.bucket import Bucket
+    from streamgenre.server.library.bucket import Bucket
 
 log = logging.getLogger(__name__)
 
@@ -63,19 +64,23 @@ def make_app(settings: Settings, token: str, *, endpoint: bool = False) -> FastA
     for kind in (*_STATUSES, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, _problem)
     bucket = _bucket(settings)
-    intake = Intake(settings.server.max_mib << 20, bucket)
+    uploads = Uploads(settings.server.max_mib << 20, bucket)
     classifier, genres = _classifier(settings, endpoint)
     about = About(
-        classifier.model, genres, intake.max_bytes, 60 * settings.server.max_minutes, bool(bucket)
+        classifier.model, genres, uploads.max_bytes, 60 * settings.server.max_minutes, bool(bucket)
     )
-    _add_sagemaker_routes(app, intake, classifier, about.max_seconds)
+    _add_sagemaker_routes(app, uploads, classifier, about.max_seconds)
     if not endpoint:
         collection = Collection(open_storage(settings), classifier, about.max_seconds)
-        app.include_router(tracks.routes(collection, intake, token))
+        app.include_router(tracks.routes(collection, uploads, token))
         _add_page(app, settings, about)
     origin = "://".join(urlsplit(bucket.url("audio"))[:2]) if bucket else ""
     app.add_middleware(
-        Guard, token=token, trusting=endpoint, max_bytes=intake.max_bytes, bucket_origin=origin
+        AccessControl,
+        token=token,
+        trusting=endpoint,
+        max_bytes=uploads.max_bytes,
+        bucket_origin=origin,
     )
     return app
 
@@ -84,22 +89,22 @@ def _bucket(settings: Settings) -> "Bucket | None":
     if not settings.aws.bucket:
         return None
     require_extra("aws", "boto3")
-    from streamgenre.library.bucket import Bucket
+    from streamgenre.server.library.bucket import Bucket
 
     return Bucket(settings.aws.bucket)
 
 
-def _classifier(settings: Settings, endpoint: bool) -> tuple[Classifier, list[str]]:
+def _classifier(settings: Settings, endpoint: bool) -> tuple[TrackClassifier, list[str]]:
     if settings.aws.sagemaker_endpoint and not endpoint:
         if not settings.aws.bucket:
             raise ConfigError("aws.sagemaker_endpoint needs aws.bucket, by which the audio goes")
         return classifiers.on_sagemaker(settings.aws.sagemaker_endpoint, settings.aws.bucket), []
     model = Model(settings.model, provider=settings.provider, streams=16)
-    return classifiers.here(model), list(model.genres)
+    return classifiers.in_process(model), list(model.genres)
 
 
 def _add_sagemaker_routes(
-    app: FastAPI, intake: Intake, classifier: Classifier, max_seconds: int
+    app: FastAPI, uploads: Uploads, classifier: TrackClassifier, max_seconds: int
 ) -> None:
     def classify(file: IO[bytes]) -> dict[str, Any]:
         with Upload(file, max_seconds) as upload:
@@ -112,8 +117,8 @@ def _add_sagemaker_routes(
     @app.post("/invocations", openapi_extra=BODY, response_model=Classification)
     async def invoke(request: Request, name: str = "", timeline: bool = False) -> JSONResponse:
         """Classify an audio file, and keep nothing. `timeline` adds its `segments`."""
-        async with intake.file_of(request) as (file, name_in_form):
-            fields = await intake.work(classify, file)
+        async with uploads.file_of(request) as (file, name_in_form):
+            fields = await uploads.work(classify, file)
         if not (
             timeline or "timeline" in request.headers.get("x-amzn-sagemaker-custom-attributes", "")
         ):

@@ -7,28 +7,28 @@ import msgspec
 from streamgenre.api import classify_blocks
 from streamgenre.audio.upload import Upload
 from streamgenre.errors import AudioError, TooLargeError
-from streamgenre.library.collection import Classifier
 from streamgenre.model.runtime import Model
 from streamgenre.outputs.payloads import file_fields
+from streamgenre.server.library.collection import TrackClassifier
 
 
-def here(model: Model) -> Classifier:
+def in_process(model: Model) -> TrackClassifier:
     def run(_: IO[bytes], upload: Upload) -> dict[str, Any]:
         return file_fields(classify_blocks(upload.blocks(), "", model, timeline=True))
 
-    return Classifier(model.version, run)
+    return TrackClassifier(model.version, run)
 
 
-def on_sagemaker(endpoint: str, bucket_name: str) -> Classifier:
+def on_sagemaker(endpoint: str, bucket_name: str) -> TrackClassifier:
     """The audio goes by way of S3, because an endpoint takes only 6 MB."""
-    from streamgenre.library.aws_clients import client, faults
-    from streamgenre.library.bucket import Bucket
+    from streamgenre.server.library.aws_clients import aws_errors, client
+    from streamgenre.server.library.bucket import Bucket
 
     runtime, bucket = client("sagemaker-runtime"), Bucket(bucket_name)
 
     def run(file: IO[bytes], _: Upload) -> dict[str, Any]:
         upload = bucket.put_upload(file)
-        with faults("SageMaker"):
+        with aws_errors("SageMaker"):
             try:
                 reply = runtime.invoke_endpoint(
                     EndpointName=endpoint,
@@ -47,4 +47,4 @@ def on_sagemaker(endpoint: str, bucket_name: str) -> Classifier:
                 bucket.delete_upload(upload)
             return dict(msgspec.json.decode(reply["Body"].read()))
 
-    return Classifier(f"SageMaker {endpoint}", run)
+    return TrackClassifier(f"SageMaker {endpoint}", run)

@@ -180,9 +180,9 @@ def test_damaged_files_get_an_answer_or_a_reason(strict, music_wav, tmp_path):
     for suffix in ("wav", "mp3", "flac", "m4a", "ogg"):
         whole = audio.ffmpeg("-i", music_wav, "-t", 2, tmp_path / f"x.{suffix}").read_bytes()
         for _ in range(12):
-            spoilt = np.frombuffer(whole, "u1").copy()
-            spoilt[rng.integers(-300, 300, 6)] = rng.integers(256, size=6)
-            assert strict.http.post("/invocations", content=spoilt.tobytes()).status_code in (
+            damaged = np.frombuffer(whole, "u1").copy()
+            damaged[rng.integers(-300, 300, 6)] = rng.integers(256, size=6)
+            assert strict.http.post("/invocations", content=damaged.tobytes()).status_code in (
                 200,
                 413,
                 422,

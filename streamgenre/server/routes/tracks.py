@@ -7,10 +7,10 @@ from fastapi import APIRouter, HTTPException, Path, Request, Response
 from fastapi import Query as Parameter
 from fastapi.responses import FileResponse, RedirectResponse
 
-from streamgenre.library.collection import Collection
-from streamgenre.library.records import Query, Record, Span, words_of
-from streamgenre.server.guard import audio_key
-from streamgenre.server.intake import BODY, Intake
+from streamgenre.server.auth import audio_key
+from streamgenre.server.library.collection import Collection
+from streamgenre.server.library.records import Query, Record, Span, search_terms
+from streamgenre.server.uploads import BODY, Uploads
 
 TrackId = Annotated[str, Path(pattern="^[0-9a-f]{64}$")]
 Confidence = Annotated[float, Parameter(ge=0, le=1)]
@@ -31,7 +31,7 @@ class Listing:
     next: str | None
 
 
-def routes(collection: Collection, intake: Intake, token: str) -> APIRouter:
+def routes(collection: Collection, uploads: Uploads, token: str) -> APIRouter:
     router, storage = APIRouter(), collection.storage
 
     def track(record: Record, timeline: list[Span]) -> Track:
@@ -50,8 +50,10 @@ def routes(collection: Collection, intake: Intake, token: str) -> APIRouter:
     @router.post("/tracks", status_code=201, openapi_extra=BODY, responses=known)
     async def add_track(request: Request, response: Response, name: str = "") -> Track:
         """Classify an audio file and keep it. The answer comes once it is safely stored."""
-        async with intake.file_of(request) as (file, name_in_form):
-            record, timeline, is_new = await intake.work(collection.add, file, name or name_in_form)
+        async with uploads.file_of(request) as (file, name_in_form):
+            record, timeline, is_new = await uploads.work(
+                collection.add, file, name or name_in_form
+            )
         response.status_code = 201 if is_new else 200
         response.headers["Location"] = f"/tracks/{record.id}"
         return track(record, timeline)
@@ -66,11 +68,11 @@ def routes(collection: Collection, intake: Intake, token: str) -> APIRouter:
         limit: Annotated[int, Parameter(ge=1, le=500)] = 50,
     ) -> Listing:
         """Newest first. Each word of `q` must begin a word of the title, artist or file name."""
-        words = words_of(q)
-        if q.strip() and not words:
+        terms = search_terms(q)
+        if q.strip() and not terms:
             return Listing([], None)
         found = storage.search(
-            Query(words, genre.strip(), min_confidence, max_confidence, after, limit + 1)
+            Query(terms, genre.strip(), min_confidence, max_confidence, after, limit + 1)
         )
         return Listing(found[:limit], found[limit - 1].position if len(found) > limit else None)
 
@@ -97,8 +99,8 @@ def routes(collection: Collection, intake: Intake, token: str) -> APIRouter:
     @router.post("/uploads")
     def begin_upload() -> dict[str, Any]:
         """On AWS: post `fields` and a `file` to `url`, then send `{"upload": ...}` as a body."""
-        if intake.bucket is None:
+        if uploads.bucket is None:
             raise HTTPException(404, "this server takes audio as the body of /tracks")
-        return intake.bucket.upload_form(intake.max_bytes)
+        return uploads.bucket.upload_form(uploads.max_bytes)
 
     return router

@@ -10,11 +10,13 @@ import msgspec
 from opensearchpy import OpenSearch, Urllib3AWSV4SignerAuth, helpers
 from opensearchpy.exceptions import NotFoundError, OpenSearchException
 
+from streamgenre.analysis.estimate import MUSIC
 from streamgenre.config.values import redacted, url_host
 from streamgenre.errors import StorageError
-from streamgenre.library.aws_clients import faults
-from streamgenre.library.records import Query, Record
+from streamgenre.server.library.aws_clients import aws_errors
+from streamgenre.server.library.records import Query, Record
 
+_DOCUMENT_VERSION = 2
 _KEYWORD = {"type": "keyword"}
 _MAPPINGS = {
     "dynamic": False,
@@ -29,14 +31,17 @@ _RETRIES, _FIRST_PAUSE_SECONDS = 5, 0.5
 
 
 class SearchIndex:
-    """Its alias exists only once it holds every record, so no search meets half an index."""
+    """The search index. Searches go through an alias that exists only once it is complete.
+
+    The alias carries the version of the documents, so an index of an older one is rebuilt.
+    """
 
     def __init__(self, url: str, name: str) -> None:
         logging.getLogger("opensearch").setLevel(logging.ERROR)  # it logs each request's URL
-        self._name, self._alias = name, f"{name}-complete"
+        self._name, self._alias = name, f"{name}-complete-{_DOCUMENT_VERSION}"
         signing = {}
         if url_host(url, "aws.search_url").endswith((".amazonaws.com", ".on.aws")):
-            with _faults():
+            with _storage_errors():
                 session = boto3.Session()
                 signing["http_auth"] = Urllib3AWSV4SignerAuth(
                     session.get_credentials(), session.region_name
@@ -44,20 +49,22 @@ class SearchIndex:
         self._client = OpenSearch(url, pool_maxsize=40, timeout=20, **signing)
 
     def add(self, record: Record) -> None:
-        with _faults():
+        with _storage_errors():
             self._create()
             self._client.index(index=self._name, id=record.id, body=_document(record), refresh=True)
 
     def remove(self, track_id: str) -> None:
-        with _faults(), contextlib.suppress(NotFoundError):
+        with _storage_errors(), contextlib.suppress(NotFoundError):
             self._client.delete(index=self._name, id=track_id, refresh=True)
 
     def search(self, query: Query) -> list[Record] | None:
         """None if the index has yet to be built."""
         filters: list[dict[str, Any]] = [
             {"range": {"confidence": {"gte": query.min_confidence, "lte": query.max_confidence}}},
-            *({"prefix": {"words": word}} for word in query.words),
+            *map(_matching, query.terms),
         ]
+        if query.filters_confidence:
+            filters.append({"term": {"genre": MUSIC}})
         if query.genre:
             filters.append({"term": {"genre": query.genre.casefold()}})
         if query.after:
@@ -67,7 +74,7 @@ class SearchIndex:
             "sort": {"position": "desc"},
             "size": query.limit,
         }
-        with _faults():
+        with _storage_errors():
             try:
                 reply = self._client.search(
                     index=self._alias, body=body, allow_partial_search_results=False
@@ -87,7 +94,7 @@ class SearchIndex:
                 yield {"_id": record.id, "_source": _document(record)}
             yield from ({"_op_type": "delete", "_id": track_id} for track_id in stale)
 
-        with _faults():
+        with _storage_errors():
             self._create()
             known = {
                 x["_id"] for x in helpers.scan(self._client, {"_source": False}, index=self._name)
@@ -111,15 +118,20 @@ class SearchIndex:
         return count
 
     def _create(self) -> None:
-        """Before each write, which would otherwise make a lost index anew with guessed types."""
+        """Create a missing index, which a write would otherwise do with guessed types."""
         if not self._client.indices.exists(index=self._name):
             self._client.indices.create(index=self._name, body={"mappings": _MAPPINGS}, ignore=400)
+
+
+def _matching(term: list[str]) -> dict[str, Any]:
+    each = {"bool": {"filter": [{"prefix": {"words": word}} for word in term]}}
+    return {"bool": {"should": [{"prefix": {"words": "".join(term)}}, each]}}
 
 
 def _document(record: Record) -> dict[str, Any]:
     return {
         "words": record.words,
-        "genre": record.genre.casefold(),
+        "genre": [record.genre.casefold(), record.state],
         "position": record.position,
         "confidence": record.confidence,
         "record": msgspec.to_builtins(record),
@@ -127,9 +139,9 @@ def _document(record: Record) -> dict[str, Any]:
 
 
 @contextlib.contextmanager
-def _faults() -> Iterator[None]:
+def _storage_errors() -> Iterator[None]:
     try:
-        with faults("OpenSearch"):
+        with aws_errors("OpenSearch"):
             yield
     except OpenSearchException as error:
         raise StorageError(f"OpenSearch: {redacted(str(error))}") from None

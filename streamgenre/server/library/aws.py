@@ -1,5 +1,7 @@
 """Records in DynamoDB, audio and timelines in S3, and a search index that follows the records."""
 
+import contextlib
+import tempfile
 from collections.abc import Iterator, Sequence
 from typing import IO, Any
 
@@ -7,14 +9,16 @@ import msgspec
 
 from streamgenre.config.settings import AwsSettings
 from streamgenre.errors import ConfigError, StorageError
-from streamgenre.library.aws_clients import client, faults
-from streamgenre.library.bucket import Bucket
-from streamgenre.library.records import FORMAT_VERSION, Query, Record, Span
-from streamgenre.library.search_index import SearchIndex
+from streamgenre.server.library.aws_clients import aws_errors, client
+from streamgenre.server.library.bucket import Bucket
+from streamgenre.server.library.records import Query, Record, Span
+from streamgenre.server.library.search_index import SearchIndex
+
+FORMAT_VERSION = 1
 
 
 class AwsStorage:
-    """A record is written after its files and removed before them, so it never lacks them."""
+    """The library on AWS. A record is written after its files and removed before them."""
 
     def __init__(self, settings: AwsSettings) -> None:
         if not (settings.bucket and settings.table and settings.search_url):
@@ -33,12 +37,12 @@ class AwsStorage:
         self._bucket.write_bytes(f"timelines/{record.id}.json", msgspec.json.encode(timeline))
         text = msgspec.json.encode(record).decode()  # as text, its numbers come back exact
         item = _key(record.id) | {"format": {"N": str(FORMAT_VERSION)}, "record": {"S": text}}
-        with faults("DynamoDB"):
+        with aws_errors("DynamoDB"):
             self._dynamodb.put_item(TableName=self._table, Item=item)
         self._index.add(record)
 
     def get(self, track_id: str) -> tuple[Record, list[Span]] | None:
-        with faults("DynamoDB"):
+        with aws_errors("DynamoDB"):
             reply = self._dynamodb.get_item(
                 TableName=self._table, Key=_key(track_id), ConsistentRead=True
             )
@@ -51,9 +55,16 @@ class AwsStorage:
     def audio(self, record: Record) -> str:
         return self._bucket.url(f"audio/{record.id}")
 
+    @contextlib.contextmanager
+    def open_audio(self, record: Record) -> Iterator[IO[bytes]]:
+        with tempfile.TemporaryFile() as file:
+            self._bucket.download(f"audio/{record.id}", file)
+            file.seek(0)
+            yield file
+
     def delete(self, track_id: str) -> bool:
         self._index.remove(track_id)
-        with faults("DynamoDB"):
+        with aws_errors("DynamoDB"):
             reply = self._dynamodb.delete_item(
                 TableName=self._table, Key=_key(track_id), ReturnValues="ALL_OLD"
             )
@@ -71,7 +82,7 @@ class AwsStorage:
         return self._index.rebuild(self._records())
 
     def _records(self) -> Iterator[Record]:
-        with faults("DynamoDB"):
+        with aws_errors("DynamoDB"):
             pages = self._dynamodb.get_paginator("scan")
             for page in pages.paginate(TableName=self._table, ConsistentRead=True):
                 yield from map(_record, page["Items"])

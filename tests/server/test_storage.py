@@ -13,10 +13,10 @@ import pytest
 
 from streamgenre.config.load import load_settings
 from streamgenre.errors import StorageError
-from streamgenre.library import search_index
-from streamgenre.library.local import LocalStorage
-from streamgenre.library.records import Query, Record, Span, words_of
-from streamgenre.library.storage import open_storage
+from streamgenre.server.library import search_index
+from streamgenre.server.library.local import LocalStorage
+from streamgenre.server.library.records import Query, Record, Span, search_terms
+from streamgenre.server.library.storage import open_storage
 from tests.support.aws import on_aws
 from tests.support.commands import assert_one_line_error, streamgenre
 
@@ -48,7 +48,7 @@ def put(storage, *records):
 
 
 def found(storage, text="", **query):
-    return sorted(int(x.file[:-4]) for x in storage.search(Query(words_of(text), **query)))
+    return sorted(int(x.file[:-4]) for x in storage.search(Query(search_terms(text), **query)))
 
 
 def opened(tmp_path):
@@ -149,8 +149,8 @@ def test_a_library_of_a_newer_format_is_left_alone(tmp_path):
     assert_one_line_error(streamgenre("reindex", "--state-dir", tmp_path), "no library")
     opened(tmp_path).close()
     with contextlib.closing(sqlite3.connect(tmp_path / "library/library.sqlite")) as db:
-        db.execute("PRAGMA user_version = 2")
-    assert_one_line_error(streamgenre("reindex", "--state-dir", tmp_path), "format 2 needs a newer")
+        db.execute("PRAGMA user_version = 3")
+    assert_one_line_error(streamgenre("reindex", "--state-dir", tmp_path), "format 3 needs a newer")
 
 
 def test_a_failed_copy_leaves_no_file(tmp_path):

@@ -29,7 +29,7 @@ def audio_key(token: str, track_id: str) -> str:
     return hmac.new(token.encode(), track_id.encode(), hashlib.sha256).hexdigest()
 
 
-class Guard:
+class AccessControl:
     """With `trusting`, the platform in front has checked the caller."""
 
     def __init__(

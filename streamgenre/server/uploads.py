@@ -15,7 +15,7 @@ from starlette.datastructures import UploadFile
 from streamgenre.errors import AudioError, StorageError
 
 if TYPE_CHECKING:
-    from streamgenre.library.bucket import Bucket
+    from streamgenre.server.library.bucket import Bucket
 
 Done = TypeVar("Done")
 
@@ -40,7 +40,7 @@ class _Reference(msgspec.Struct):
     upload: str
 
 
-class Intake:
+class Uploads:
     def __init__(self, max_bytes: int, bucket: "Bucket | None") -> None:
         self.max_bytes, self.bucket = max_bytes, bucket
         # More than the cores, so that a short clip need not wait for long recordings to end.

@@ -1,4 +1,4 @@
-"""Adding tracks to a storage, each file once."""
+"""Classifies uploads and adds them to the library, each file once."""
 
 import contextlib
 import hashlib
@@ -14,31 +14,33 @@ from weakref import WeakValueDictionary
 import msgspec
 
 from streamgenre.audio.upload import Upload
-from streamgenre.errors import StreamgenreError
-from streamgenre.library.records import Record, Span
-from streamgenre.library.storage import Storage
 from streamgenre.outputs.payloads import utc_text
+from streamgenre.server.library.records import Record, Span
+from streamgenre.server.library.storage import Storage
 from streamgenre.tables import printable
 
 _MAX_TEXT = 300
 
 
 @dataclass(frozen=True)
-class Classifier:
-    """`run` gives `classify --timeline`'s object for a file, which is open as that upload."""
+class TrackClassifier:
+    """Classifies an upload. `run` returns the object that `classify --timeline` prints."""
 
     model: str
     run: Callable[[IO[bytes], Upload], dict[str, Any]]
 
 
 class Collection:
-    def __init__(self, storage: Storage, classifier: Classifier, max_seconds: int) -> None:
+    def __init__(self, storage: Storage, classifier: TrackClassifier, max_seconds: int) -> None:
         self.storage, self._classifier, self._max_seconds = storage, classifier, max_seconds
         self._locks: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
         self._making_lock = threading.Lock()
 
     def add(self, file: IO[bytes], name: str) -> tuple[Record, list[Span], bool]:
-        """The flag is true for a new file. A known one is classified again only by a new model."""
+        """Store a file, and return its record, its timeline and whether it is new.
+
+        A known file is classified again only by a new model.
+        """
         file.seek(0)
         track_id = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
         with self._lock(track_id), Upload(file, self._max_seconds) as upload:
@@ -49,13 +51,13 @@ class Collection:
                         record, timeline = known
                     else:
                         record, timeline = self._analysed(file, upload, track_id, name)
-            except StreamgenreError:
+                if known:
+                    record = replace(record, file=known[0].file, added=known[0].added)
+                self.storage.put(record, timeline)
+            except BaseException:
                 if not self.storage.get(track_id):  # another server may have added it meanwhile
                     self.storage.delete(track_id)
                 raise
-            if known:
-                record = replace(record, file=known[0].file, added=known[0].added)
-            self.storage.put(record, timeline)
         return record, timeline, known is None
 
     def delete(self, track_id: str) -> bool:
@@ -68,7 +70,7 @@ class Collection:
 
     @contextlib.contextmanager
     def _storing(self, track_id: str, file: IO[bytes], media_type: str) -> Iterator[None]:
-        """Stores the audio meanwhile, because that waits on a disk or on the network."""
+        """Store the audio while the body runs, because that waits on a disk or network."""
         descriptor = file.fileno()
         file.flush()
         # Opened anew, it has a position of its own.
@@ -93,7 +95,7 @@ class Collection:
 
 
 def file_name(name: str) -> str:
-    """Only ever shown and searched. Some browsers send the whole path."""
+    """The name to show and search, never used as a path. Some browsers send a whole path."""
     return _tidy(re.split(r"[/\\]", name)[-1]) or "upload"
 
 

@@ -1,0 +1,147 @@
+"""Labels that users corrected, kept with their audio as a folder that the trainer reads."""
+
+import contextlib
+import csv
+import fcntl
+import hashlib
+import io
+import os
+import re
+import unicodedata
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass, fields, replace
+from pathlib import Path
+from typing import IO
+
+import msgspec
+
+from streamgenre.atomic import atomic_write
+from streamgenre.config.values import state_folder
+from streamgenre.errors import StorageError
+from streamgenre.tables import spreadsheet_text, write_csv
+
+FORMAT_VERSION = 1
+# "|" separates labels in labels.csv, and a spreadsheet runs what starts with a sign.
+LABEL_PATTERN = r"^\s*[\p{L}\p{N}][^|\x00-\x1f\x7f-\x9f]*$"
+
+_AUDIO_NAME = re.compile(r"\w+\.\w+")
+
+
+def corrections_folder(state_dir: str) -> Path:
+    """Where corrections are kept. An empty `state_dir` means the default state directory."""
+    return state_folder(state_dir) / "corrections"
+
+
+@dataclass(frozen=True)
+class Correction:
+    """One row of labels.csv.
+
+    `origin` is `track:ID` or `source:NAME`. For a source, `start` and `end` are seconds since
+    1970. `predicted` is the label that the model gave.
+    """
+
+    file: str
+    labels: str
+    artist: str
+    title: str
+    predicted: str
+    origin: str
+    start: int
+    end: int
+    added: str
+    format: int = FORMAT_VERSION
+
+    @property
+    def id(self) -> str:
+        return self.file.partition(".")[0]
+
+
+def audio_name(origin: str, start: int, end: int, extension: str) -> str:
+    digest = hashlib.sha256(f"{origin} {start} {end}".encode()).hexdigest()
+    return f"{digest[:20]}.{extension}"
+
+
+class Corrections:
+    """The stored corrections. Audio is written before its row and removed after it."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder, self._table = folder, folder / "labels.csv"
+
+    def all(self) -> list[Correction]:
+        """Oldest first."""
+        if not self._table.exists():
+            return []
+        try:
+            with self._table.open(encoding="utf-8-sig", newline="") as table:
+                return [self._parse(row) for row in csv.DictReader(table)]
+        except (OSError, ValueError, csv.Error, msgspec.ValidationError) as error:
+            raise StorageError(
+                f"{self._table}: cannot read it ({error}); it must stay as the page wrote it"
+            ) from None
+
+    def add(self, new: Correction, write_audio: Callable[[IO[bytes]], object]) -> Correction:
+        """Store a correction. It replaces those that cover any of the same audio."""
+        new = replace(new, labels=unicodedata.normalize("NFC", " ".join(new.labels.split())))
+        path = self.folder / new.file
+        with self._locked():
+            before = self.all()
+            if not path.exists():
+                with atomic_write(path, durable=True) as file:
+                    write_audio(file)
+            try:
+                self._save(before, [*(x for x in before if not _overlap(x, new)), new])
+            except BaseException:
+                if all(x.file != new.file for x in before):
+                    path.unlink(missing_ok=True)
+                raise
+        return new
+
+    def remove(self, correction_id: str) -> bool:
+        """Undo a correction. Returns False if there is no such one."""
+        with self._locked():
+            before = self.all()
+            after = [x for x in before if x.id != correction_id]
+            if len(after) < len(before):
+                self._save(before, after)
+            return len(after) < len(before)
+
+    def _parse(self, row: dict[str, str]) -> Correction:
+        texts = {name: _without_guard(text or "") for name, text in row.items() if name}
+        if (version := int(texts.get("format", FORMAT_VERSION))) > FORMAT_VERSION:
+            raise StorageError(f"{self._table}: format {version} needs a newer streamgenre")
+        correction = msgspec.convert(texts, Correction, strict=False)
+        if not _AUDIO_NAME.fullmatch(correction.file):
+            raise ValueError(f"{correction.file!r} is not a file of this folder")
+        return correction
+
+    def _save(self, before: list[Correction], after: list[Correction]) -> None:
+        text = io.StringIO()
+        header = [column.name for column in fields(Correction)]
+        write_csv(text, header, (list(asdict(x).values()) for x in after))
+        with atomic_write(self._table, durable=True) as table:
+            table.write(text.getvalue().encode("utf-8-sig"))
+        for name in {x.file for x in before} - {x.file for x in after}:
+            (self.folder / name).unlink(missing_ok=True)
+
+    @contextlib.contextmanager
+    def _locked(self) -> Iterator[None]:
+        """Keep other threads and other servers out while the table is rewritten."""
+        try:
+            self.folder.mkdir(0o700, parents=True, exist_ok=True)
+            descriptor = os.open(self.folder, os.O_RDONLY)
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX)
+                yield
+            finally:
+                os.close(descriptor)
+        except OSError as error:
+            raise StorageError(f"{self.folder}: {error.strerror}") from None
+
+
+def _overlap(one: Correction, other: Correction) -> bool:
+    return one.origin == other.origin and one.start < other.end and other.start < one.end
+
+
+def _without_guard(cell: str) -> str:
+    """Remove the apostrophe that `write_csv` puts before text that looks like a formula."""
+    return cell[1:] if cell.startswith("'") and spreadsheet_text(cell[1:]) == cell else cell

@@ -35,19 +35,22 @@ class Block(NamedTuple):
 
 def read_file(path: str | os.PathLike[str]) -> Iterator[Block]:
     """Decode a file's audio, as far as it decodes."""
+    with open_file(path) as container:
+        yield from read_container(container)
+
+
+def open_file(path: str | os.PathLike[str]) -> InputContainer:
     path = Path(path)
     options = _WAV_OPTIONS if path.suffix.lower() == ".wav" else _FILE_OPTIONS
     try:
         if path.is_file() and path.stat().st_size == 0:
             raise AudioError("the file is empty")
         # The prefix keeps a name with a colon from being read as a protocol.
-        container = av.open(f"file:{path}", container_options=options, metadata_errors="replace")
+        return av.open(f"file:{path}", container_options=options, metadata_errors="surrogateescape")
     except OSError as error:
         raise AudioError(str(error.strerror).lower()) from None
     except av.FFmpegError:
         raise AudioError("not an audio file, or too damaged to open") from None
-    with container:
-        yield from read_container(container)
 
 
 def read_container(container: InputContainer) -> Iterator[Block]:

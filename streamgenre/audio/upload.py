@@ -6,7 +6,8 @@ from typing import IO, Self
 import av
 from av.container import InputContainer
 
-from streamgenre.audio.decode import Block, read_container, tag_of
+from streamgenre.audio.decode import Block, read_container
+from streamgenre.audio.tags import tags_of
 from streamgenre.errors import AudioError, TooLargeError
 
 # No format here is a playlist, or can name another file.
@@ -49,7 +50,7 @@ class Upload:
             with self._container:
                 self._check_packets()
             self._container = self._open()
-        self.title, self.artist = (tag_of(self._container, x) for x in ("title", "artist"))
+        self.artist, self.title, self.genre = tags_of(self._container)
         self.media_type = MEDIA_TYPES[self._container.format.name.partition(",")[0]]
 
     def __enter__(self) -> Self:
@@ -76,7 +77,7 @@ class Upload:
                 _Nameless(self._file),
                 "r",
                 container_options=_OPTIONS,
-                metadata_errors="replace",
+                metadata_errors="surrogateescape",
                 buffer_size=1 << 16,
             )
         except av.FFmpegError:

@@ -10,6 +10,8 @@ from streamgenre.audio.decode import Block
 from streamgenre.audio.ring import RingBuffer
 from streamgenre.errors import AudioError
 
+MAX_BURST_SECONDS = 30  # how far a stream may run ahead of real time
+
 
 class Feed:
     """One thread writes and the loop reads. `wake` must not block: a card's callback calls it."""
@@ -21,6 +23,7 @@ class Feed:
         self.problem = ""
         self.title = ""
         self.ended = False
+        self.live = True  # False for a file, whose end is no fault
         self.overflow_samples = 0
         self.reopenings = 0
         self._wake = wake

@@ -36,6 +36,7 @@ def check_file(settings: SourceSettings) -> None:
 
 def play(settings: SourceSettings, feed: Feed, *, fast: bool) -> None:
     """A file plays in real time unless `fast`. Standard input comes at its writer's pace."""
+    feed.live = settings.input == "-" or _path(settings).is_fifo()
     paced = settings.input != "-" and not fast
     due = time.monotonic()
     try:

@@ -14,14 +14,12 @@ from streamgenre.audio.decode import LIVE_INDEX_BYTES, Block, decode
 from streamgenre.config.settings import SourceSettings
 from streamgenre.config.values import is_path
 from streamgenre.errors import AudioError
-from streamgenre.sources.feed import Feed
+from streamgenre.sources.feed import MAX_BURST_SECONDS, Feed
 from streamgenre.sources.hls import Hls, read_whole
 from streamgenre.sources.icy import IcyReader
 from streamgenre.sources.trap import Trap
 from streamgenre.sources.turn import Turn
 from streamgenre.sources.web import TIMEOUT_SECONDS, WebClient, describe
-
-MAX_BURST_SECONDS = 30
 
 _RETRY_SECONDS = (0.05, 2.0)
 _PATIENCE_SECONDS = 0.8  # under a second, so that waiting for room never builds a backlog

@@ -1,4 +1,4 @@
-"""Errors that a user can mend. Their messages name the file or setting, and the cause."""
+"""Errors that a user can fix. Their messages name the file or setting, and the cause."""
 
 from importlib.util import find_spec
 

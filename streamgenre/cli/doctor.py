@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterator
 from msgspec.structs import replace
 
 from streamgenre.airtime.ledger import FILE_NAME, Ledger
-from streamgenre.cli.options import settings_from
+from streamgenre.cli.helpers import settings_from
 from streamgenre.config import values
 from streamgenre.config.load import with_passwords
 from streamgenre.config.settings import Settings, SourceSettings

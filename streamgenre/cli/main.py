@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 
 from streamgenre import __version__
-from streamgenre.cli.shell import Parser, at_least_one, run_command
+from streamgenre.cli.helpers import Parser, at_least_one, run_command
 
 _FORMATS = ("table", "csv", "json", "html")
 
@@ -48,13 +48,21 @@ def _parser() -> argparse.ArgumentParser:
     detail = classify.add_mutually_exclusive_group()
     detail.add_argument("--windows", action="store_true", help="each second, unsmoothed")
     detail.add_argument("--timeline", action="store_true", help="segments, as in the ledger")
+    detail.add_argument(
+        "--write-tags", action="store_true", help="write the genre into files that have none"
+    )
+    tags = classify.add_argument_group("with --write-tags")
+    tags.add_argument(
+        "--min-confidence", type=float, metavar="P", help="the least confidence (default: 0.7)"
+    )
+    tags.add_argument("--replace-tags", action="store_true", help="replace a genre that is there")
+    tags.add_argument("--dry-run", action="store_true", help="show the tags, and change nothing")
     _add_output_options(classify)
     _add_model_options(classify)
     classify.add_argument("--jobs", type=at_least_one, metavar="N", help="default: one per core")
-
     classify.add_argument("--scheduler", metavar="ADDRESS", help="run on a Dask cluster")
 
-    serve = command("serve", "classify, keep and search tracks over HTTP, and serve a web page")
+    serve = command("serve", "serve the station's web page and the HTTP API")
     serve.add_argument("--listen", metavar="HOST:PORT", help="default: 127.0.0.1:9820")
     serve.add_argument("--broker", metavar="URL", help="where the daemons to watch publish")
     serve.add_argument("--sagemaker", action="store_true", help="be a SageMaker endpoint")
@@ -63,7 +71,7 @@ def _parser() -> argparse.ArgumentParser:
     _add_state_options(command("reindex", "rebuild the library's search index from its records"))
 
     command("devices", "list the sound cards' inputs")
-    _add_daemon_options(command("doctor", "check a set-up, and say how to mend it"))
+    _add_daemon_options(command("doctor", "check a set-up, and say how to fix it"))
 
     report = command("report", "show the airtime of each state and genre")
     report.add_argument("--by", choices=("hour", "day", "week"), default="day")
@@ -95,7 +103,7 @@ def _add_daemon_options(parser: argparse.ArgumentParser) -> None:
 
 def _add_state_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--config", metavar="FILE", help="settings in TOML")
-    parser.add_argument("--state-dir", metavar="DIR", help="for the ledger and the library")
+    parser.add_argument("--state-dir", metavar="DIR", help="for the ledger, recordings and library")
 
 
 def _add_model_options(parser: argparse.ArgumentParser) -> None:

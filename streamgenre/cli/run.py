@@ -11,7 +11,7 @@ def main(options: argparse.Namespace) -> int:
     signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
 
-    from streamgenre.cli.options import settings_from
+    from streamgenre.cli.helpers import settings_from
     from streamgenre.daemon import systemd
     from streamgenre.daemon.service import Daemon
     from streamgenre.outputs.terminal import LiveLines

@@ -207,7 +207,7 @@ def _convert(table: dict[str, Any], origin: str) -> Settings:
 
 def _source_argument(argument: str) -> dict[str, str]:
     name, equals, rest = argument.partition("=")
-    if equals and not re.search("[/:]", name) and not os.path.exists(argument):
+    if equals and not re.search("[/:?]", name) and not os.path.exists(argument):
         return {"name": name, "input": rest}
     return {"input": argument}
 

@@ -27,7 +27,11 @@ class AlarmSettings(_Table, frozen=True):
     channel_dead_seconds: Seconds = 15
     phase_reversed_seconds: Seconds = 10
     clipping_seconds: Seconds = 10
-    off_format_seconds: Seconds = 900
+    stuck_seconds: Seconds = 55
+    dropouts_seconds: Seconds = 60
+    low_level_seconds: Seconds = 80
+    low_level_db: Annotated[float, Meta(ge=6, le=120)] = 20.0
+    off_format_seconds: Seconds = 720
     clear_seconds: Seconds = 3
 
 

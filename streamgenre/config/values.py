@@ -37,8 +37,10 @@ def suggestion(word: str, choices: Iterable[str], *, cutoff: float = 0.6) -> str
 
 
 def redacted(text: str) -> str:
-    """A URL, or a mistyped one, without the parts that may be secret."""
-    text = re.sub(r"(?:(?<=/)|^)[^/\s]*:(?!/)\S*@", "***@", text)
+    """Hide the login and the query of any URL in the text, even of a mistyped one."""
+    if "@" in text:  # a password may itself hold '@', '/' or spaces, so hide up to the last '@'
+        text = re.sub(r"(?<=://)[^/\s]*(?::.*)?@", "***@", text)
+        text = re.sub(r"(?<![^/\s'=])[^/\s'=]*:(?!//|\s).*@", "***@", text)
     return re.sub(r"\?\S+=\S*", "?***", text)
 
 
@@ -66,7 +68,11 @@ def default_name(source_input: str) -> str:
         return as_name(url_host(source_input, "a source's input"))
     if kind_of(source_input) == "card":
         return as_name(source_input.removeprefix("device:"))
-    return "stdin" if source_input == "-" else as_name(Path(source_input).stem)
+    if source_input == "-":
+        return "stdin"
+    # What is not a file may be a URL that lacks its scheme.
+    path = source_input if os.path.exists(source_input) else redacted(source_input)
+    return as_name(Path(path).stem)
 
 
 def check_name(name: str, setting: str) -> None:

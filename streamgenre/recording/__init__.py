@@ -1,0 +1,1 @@
+"""The audio logger: recording each source, deleting old files, and exporting any span."""

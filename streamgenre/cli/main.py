@@ -73,18 +73,44 @@ def _parser() -> argparse.ArgumentParser:
     command("devices", "list the sound cards' inputs")
     _add_daemon_options(command("doctor", "check a set-up, and say how to fix it"))
 
-    report = command("report", "show the airtime of each state and genre")
-    report.add_argument("--by", choices=("hour", "day", "week"), default="day")
-    report.add_argument(
-        "--from", dest="start", metavar="WHEN", help="a date, a time or 'yesterday'"
-    )
-    report.add_argument("--to", dest="end", metavar="WHEN", help="a date is included whole")
+    _add_report_options(command("report", "show the airtime of each state and genre"))
+    _add_clip_options(command("clip", "export recorded audio"))
+    return parser
+
+
+def _add_report_options(report: argparse.ArgumentParser) -> None:
+    report.add_argument("--by", choices=("hour", "day", "week", "month", "total"), default="day")
+    _add_span_options(report, required=False)
+    report.add_argument("--days", metavar="DAYS", help="count only these days, such as mon-fri")
+    report.add_argument("--hours", metavar="HOURS", help="count only these, such as 06:00-18:00")
     report.add_argument("--source", action="append", metavar="NAME", help="default: all")
-    report.add_argument("--segments", action="store_true", help="list segments, with their titles")
-    report.add_argument("--timezone", metavar="ZONE", help="such as Europe/Berlin")
+    listing = report.add_mutually_exclusive_group()
+    listing.add_argument("--segments", action="store_true", help="list segments, with their titles")
+    listing.add_argument("--alarms", action="store_true", help="list alarms, with their durations")
+    listing.add_argument("--plays", action="store_true", help="list each title that was played")
     _add_output_options(report)
     _add_state_options(report)
-    return parser
+
+
+def _add_clip_options(clip: argparse.ArgumentParser) -> None:
+    clip.add_argument("--source", required=True, metavar="NAME", help="the source to listen to")
+    _add_span_options(clip, required=True)
+    clip.add_argument(
+        "--output",
+        required=True,
+        metavar="FILE",
+        help="its ending decides the format: .wav, .flac, .mp3, .opus, .ogg or .m4a",
+    )
+    _add_state_options(clip)
+
+
+def _add_span_options(parser: argparse.ArgumentParser, *, required: bool) -> None:
+    for option, name, meaning in (
+        ("--from", "start", "a date or time, such as 2027-01-31 or 'yesterday 14:10'"),
+        ("--to", "end", "the same; a date is included whole"),
+    ):
+        parser.add_argument(option, dest=name, required=required, metavar="WHEN", help=meaning)
+    parser.add_argument("--timezone", metavar="ZONE", help="such as Europe/Berlin")
 
 
 def _add_daemon_options(parser: argparse.ArgumentParser) -> None:

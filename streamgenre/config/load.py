@@ -86,9 +86,30 @@ def _with_general_settings(source: dict[str, Any], table: dict[str, Any]) -> dic
 
 
 def with_passwords(settings: Settings) -> Settings:
-    """Read the password files. Commands that connect to nothing need no right to them."""
-    sources = tuple(with_password(x, f"{x.name}_password") for x in settings.sources)
-    return replace(settings, mqtt=with_password(settings.mqtt, "mqtt_password"), sources=sources)
+    """Read the files that hold secrets. Commands that connect to nothing need no right to them."""
+    for_all = _urls_in(settings.notify_file, "notify")
+    sources = []
+    for source in settings.sources:
+        own = _urls_in(source.notify_file, f"{source.name}_notify")
+        notify = tuple(dict.fromkeys([*for_all, *source.notify, *own]))
+        sources.append(replace(with_password(source, f"{source.name}_password"), notify=notify))
+    heartbeat_url = secret(settings.heartbeat_url, "", "heartbeat_url").strip()
+    if heartbeat_url:
+        values.check_web_url(heartbeat_url, "heartbeat_url")
+    return replace(
+        settings,
+        mqtt=with_password(settings.mqtt, "mqtt_password"),
+        heartbeat_url=heartbeat_url,
+        sources=tuple(sources),
+    )
+
+
+def _urls_in(file: str, credential: str) -> list[str]:
+    lines = map(str.strip, secret("", file, credential).splitlines())
+    urls = [line for line in lines if line and not line.startswith("#")]
+    if file and not urls:
+        raise ConfigError(f"{file}: it holds no URL; write one on each line")
+    return urls
 
 
 def with_password(login: _Login, credential: str) -> _Login:

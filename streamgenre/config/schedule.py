@@ -23,7 +23,7 @@ class _Slot(NamedTuple):
 
 
 class Schedule:
-    """Hours that pass midnight belong to the day on which they start."""
+    """A source's format rules. Hours that pass midnight belong to the day on which they start."""
 
     def __init__(
         self, rules: Sequence[FormatRule], genres: Sequence[str], zone: tzinfo | None, setting: str
@@ -32,8 +32,8 @@ class Schedule:
         self._slots = []
         for rule in rules:
             allowed = frozenset(_genre(name, genres, setting) for name in rule.genres)
-            start, length = _hours(rule.hours, setting)
-            days = [day for text in rule.days for day in _days(text, setting)] or range(7)
+            start, length = parse_hours(rule.hours, setting)
+            days = [day for text in rule.days for day in parse_days(text, setting)] or range(7)
             self._slots += [_Slot(allowed, day * _DAY_MINUTES + start, length) for day in days]
 
     def allowed(self, timestamp: float) -> frozenset[str] | None:
@@ -56,7 +56,8 @@ def _genre(name: str, genres: Sequence[str], setting: str) -> str:
     raise ConfigError(f"{setting}: the model has no genre {name!r}{hint}")
 
 
-def _days(text: str, setting: str) -> list[int]:
+def parse_days(text: str, setting: str) -> list[int]:
+    """The days of a range such as 'mon-fri', with Monday as 0."""
     ends = []
     for word in re.split(_DASH, text.casefold(), maxsplit=1):
         found = [index for index, day in enumerate(_DAYS) if day.startswith(word.strip())]
@@ -66,7 +67,8 @@ def _days(text: str, setting: str) -> list[int]:
     return [(ends[0] + offset) % 7 for offset in range((ends[-1] - ends[0]) % 7 + 1)]
 
 
-def _hours(text: str, setting: str) -> tuple[int, int]:
+def parse_hours(text: str, setting: str) -> tuple[int, int]:
+    """The start and the length, in minutes, of a span such as '22:00-02:00'."""
     if match := re.fullmatch(_TIME + _DASH + _TIME, text):
         start, end = (int(match[n]) * 60 + int(match[n + 1] or 0) for n in (1, 3))
         if start < _DAY_MINUTES and end <= _DAY_MINUTES:

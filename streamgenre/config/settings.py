@@ -50,6 +50,7 @@ class SourceSettings(_Table, frozen=True):
     title_encoding: str = ""
     alarms: AlarmSettings = AlarmSettings()
     notify: tuple[str, ...] = ()
+    notify_file: str = ""
     record_days: Days = 0
     format: tuple[FormatRule, ...] = ()
 

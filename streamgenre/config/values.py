@@ -16,6 +16,7 @@ from streamgenre.errors import ConfigError
 Kind = Literal["card", "stream", "file", "stdin"]
 
 _MAX_NAME_LENGTH = 64
+_STREAM_FILES = (".sdp", ".pls", ".m3u", ".m3u8", ".xspf", ".asx")
 _URL = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+://")
 
 
@@ -40,7 +41,7 @@ def redacted(text: str) -> str:
     """Hide the login and the query of any URL in the text, even of a mistyped one."""
     if "@" in text:  # a password may itself hold '@', '/' or spaces, so hide up to the last '@'
         text = re.sub(r"(?<=://)[^/\s]*(?::.*)?@", "***@", text)
-        text = re.sub(r"(?<![^/\s'=])[^/\s'=]*:(?!//|\s).*@", "***@", text)
+        text = re.sub(r"(?<![^/\s'=])[^/\s'=]*:(?![/\s]).*@", "***@", text)
     return re.sub(r"\?\S+=\S*", "?***", text)
 
 
@@ -49,7 +50,8 @@ def kind_of(source_input: str) -> Kind:
         return "card"
     if source_input == "-":
         return "stdin"
-    return "stream" if _URL.match(source_input) or source_input.lower().endswith(".sdp") else "file"
+    describes_a_stream = source_input.lower().endswith(_STREAM_FILES)
+    return "stream" if _URL.match(source_input) or describes_a_stream else "file"
 
 
 def is_path(source_input: str) -> bool:
@@ -106,6 +108,12 @@ def url_host(url: str, setting: str) -> str:
         f"{setting}: not a URL with a host and a valid port; "
         "in a password, write '/', '?' and '#' as %2F, %3F and %23"
     )
+
+
+def check_web_url(url: str, setting: str) -> None:
+    if not url.lower().startswith(("http://", "https://")):
+        raise ConfigError(f"{setting}: it must start with http:// or https://")
+    url_host(url, setting)
 
 
 def parse_broker(text: str) -> Broker:

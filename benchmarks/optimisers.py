@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import differential_evolution
 from scipy.stats import rankdata
 
-from offline_train.optimise.functions import PROBLEMS, Problem
+from benchmarks.objectives import PROBLEMS, Problem
 from offline_train.optimise.geese import FRACTIONAL_ORDER, minimise
 from streamgenre.tables import write_table
 

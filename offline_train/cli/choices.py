@@ -1,37 +1,103 @@
-"""The systems and experiments that a command's options choose."""
+"""The tracks, systems and experiments that a command's options choose."""
 
 import argparse
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TypeVar
 
-from offline_train.experiments.augment import spelt
-from offline_train.experiments.experiment import Experiment
-from offline_train.experiments.protocols import check_protocol
-from offline_train.papers import Trial, named, systems
-from streamgenre.errors import ConfigError
+from offline_train.augment.effects import parse_augment
+from offline_train.data.cache import Cache
+from offline_train.data.clips import Clip
+from offline_train.data.folds import check_protocol, without_test
+from offline_train.data.layouts import find_tracks
+from offline_train.data.table import Layout
+from offline_train.data.track import Track
+from offline_train.systems.default import LastLayer
+from offline_train.training.crossval import Experiment, usable_clips
+from offline_train.training.system import System
+from streamgenre.errors import ConfigError, require_extra
+
+Found = TypeVar("Found")
+
+_DEGRADED = ("broadcast chain", "10 s, telephone band", "10 s, room microphone")
 
 
-def trial_of(name: str) -> Trial:
-    return Trial(named("system", name, systems()))
+def named(kind: str, name: str, known: Mapping[str, Found]) -> Found:
+    for spelling, found in known.items():
+        if spelling.casefold() == name.casefold().replace("_", "-"):
+            return found
+    raise ConfigError(f"no {kind} is named {name!r}; there are {', '.join(known)}")
+
+
+def own_systems() -> dict[str, System]:
+    from offline_train.systems.streaming.system import Streaming
+
+    return {"default": LastLayer(), "streaming": Streaming()}
+
+
+def system_named(name: str) -> System:
+    if name.casefold() == "default":
+        return LastLayer()
+    require_extra("train", "torch", "timm")
+    from offline_train.papers import systems
+
+    if name.casefold() == "streaming":
+        return own_systems()["streaming"]
+    return named("system", name, systems())
 
 
 def experiments_of(
-    trials: Sequence[Trial], options: argparse.Namespace, protocol: str = "5-fold"
+    choices: Sequence[tuple[System, str | None]],
+    options: argparse.Namespace,
+    protocol: str = "5-fold",
 ) -> list[Experiment]:
-    """What the options leave open comes from the trials and from `protocol`."""
+    """Each choice is a system and its augmentation. The options override these and `protocol`."""
     protocol = getattr(options, "protocol", None) or protocol
     check_protocol(protocol)
-    settings = dict(options.set or ()) | ({"epochs": options.epochs} if options.epochs else {})
-    known = sorted({name for trial in trials for name in trial.system.settings})
+    settings = _settings(options)
+    known = sorted({name for system, _ in choices for name in system.settings})
     if unknown := sorted(settings.keys() - set(known)):
-        names = " and ".join(dict.fromkeys(trial.system.name for trial in trials))
+        names = " and ".join(dict.fromkeys(system.name for system, _ in choices))
         raise ConfigError(f"{names}: no setting {unknown[0]!r}; there are {', '.join(known)}")
     leaky = getattr(options, "leaky_split", False)
+    conditions = _DEGRADED if getattr(options, "degraded", False) else ()
     experiments = []
-    for system, augment, _ in trials:
-        augment = spelt(options.augment or augment)
-        system = replace(system, inputs=system.inputs_for.get(augment, system.inputs))
-        experiments.append(
-            Experiment(system.with_settings(settings), augment, protocol, leaky, options.seed)
-        )
+    for system, augment in choices:
+        augment = parse_augment(options.augment or augment or system.default_augment)
+        system = system.for_augment(augment).with_settings(settings)
+        system.check()
+        experiments.append(Experiment(system, augment, protocol, leaky, options.seed, conditions))
     return experiments
+
+
+def tracks_of(options: argparse.Namespace) -> list[Track]:
+    return find_tracks(options.data, Layout(*(getattr(options, x) for x in Layout._fields)))
+
+
+def data_words(options: argparse.Namespace) -> list[str]:
+    """The part of the command line that `tracks_of` reads."""
+    given = {name: value for name in Layout._fields if (value := getattr(options, name))}
+    return [str(options.data), *(f"--{x.replace('_', '-')}={value}" for x, value in given.items())]
+
+
+def clips_of(
+    options: argparse.Namespace, experiments: Sequence[Experiment], *, with_test: bool
+) -> list[Clip]:
+    tracks = tracks_of(options)
+    cache = Cache(options.work or options.out / "cache")
+    systems = [experiment.system for experiment in experiments]
+    return usable_clips(tracks if with_test else without_test(tracks), systems, cache)
+
+
+def _settings(options: argparse.Namespace) -> dict[str, object]:
+    """The values of `--set`, and of the options that stand for one setting each."""
+    settings: dict[str, object] = dict(options.set or ())
+    for name in ("epochs", "steps", "teachers", "keep_genres"):
+        if value := getattr(options, name):
+            settings[name] = value
+    if options.base not in (None, "default", "scratch"):
+        settings["base"] = options.base
+    for name in ("base", "teachers"):  # a cluster's workers have other working directories
+        if settings.get(name) not in (None, "", "default"):
+            settings[name] = str(Path(str(settings[name])).absolute())
+    return settings

@@ -1,20 +1,25 @@
+"""`compare`: show finished runs in one table."""
+
 import argparse
 import sys
 
-from offline_train.experiments.pages import COLUMNS, row_of, warnings_for, write_comparison
-from offline_train.experiments.report import Report, find_reports
+from offline_train.evaluation import reports
 from streamgenre.tables import write_table
 
 
 def main(options: argparse.Namespace) -> int:
-    reports = find_reports(options.runs)
-    show(reports)
+    found = reports.find_reports(options.runs)
     if options.out:
-        write_comparison(reports, options.out)
+        reports.write_comparison(found, options.out)
+    show(found)
     return 0
 
 
-def show(reports: list[Report]) -> None:
-    write_table(sys.stdout, COLUMNS, map(row_of, reports))
-    for warning in warnings_for(reports):
+def show(found: list[reports.Report]) -> None:
+    rankings = reports.rankings(found)
+    write_table(sys.stdout, reports.COLUMNS, (row for x in rankings for row in x.rows))
+    if degraded := [row for x in rankings for row in x.degraded_rows]:
+        print()
+        write_table(sys.stdout, reports.DEGRADED_COLUMNS, degraded)
+    for warning in reports.warnings_for(found):
         print(warning)

@@ -1,21 +1,28 @@
+"""`crossval`: train and test systems under one protocol, and compare them."""
+
 import argparse
 import logging
 from collections.abc import Sequence
 from typing import Any
 
-from offline_train.cli.choices import experiments_of, trial_of
+from offline_train.cli.choices import clips_of, data_words, experiments_of, system_named
 from offline_train.cli.compare import show
-from offline_train.experiments.experiment import Experiment, Run, complete, load_data
-from offline_train.experiments.pages import write_comparison, write_page
-from offline_train.experiments.protocols import OFFICIAL
-from offline_train.experiments.report import LEAK_WARNING, find_reports, write_report
+from offline_train.data.folds import OFFICIAL
+from offline_train.evaluation.reports import (
+    LEAK_WARNING,
+    find_reports,
+    write_comparison,
+    write_page,
+)
+from offline_train.training.crossval import Experiment, Run, complete
+from offline_train.training.report import write_report
 from streamgenre.cluster import workers
 
 log = logging.getLogger(__name__)
 
 
 def main(options: argparse.Namespace) -> int:
-    experiments = experiments_of(list(map(trial_of, options.system)), options)
+    experiments = experiments_of([(system_named(x), None) for x in options.system], options)
     return run_and_report(experiments, [None] * len(experiments), options)
 
 
@@ -26,19 +33,17 @@ def run_and_report(
 ) -> int:
     if options.leaky_split:
         log.warning(LEAK_WARNING)
-    cache = options.work or options.out / "cache"
-    with workers(options.scheduler) as spread:
-        clips = load_data(options.data, cache, with_test=experiments[0].protocol == OFFICIAL)
+    with workers(options.scheduler) as executor:
+        clips = clips_of(options, experiments, with_test=experiments[0].protocol == OFFICIAL)
         runs = [
-            Run(x, x.folds(clips), options.out, cache, max_folds=options.max_folds)
-            for x in experiments
+            Run(x, x.folds(clips), options.out, max_folds=options.max_folds) for x in experiments
         ]
         if options.scheduler:  # all folds at once, to fill the workers
-            complete(runs, spread)
+            complete(runs, executor)
         for run, paper in zip(runs, papers, strict=True):
             if not options.scheduler:
-                complete([run], spread)
-            write_page(write_report(run, options.data, paper))
+                complete([run], executor)
+            write_page(write_report(run, data_words(options), paper))
     show(find_reports([run.folder for run in runs]))
     page = write_comparison(find_reports([options.out]), options.out / "comparison.html")
     print(f"Each run's folder in {options.out} has a report.html; {page} compares them all.")

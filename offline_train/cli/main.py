@@ -6,11 +6,12 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from streamgenre.cli.shell import Parser, at_least_one, run_command
+from streamgenre.cli.helpers import Parser, at_least_one, run_command
 from streamgenre.errors import ConfigError, require_extra
 
-_DATA = "a folder per label, a labels.csv, or GTZAN, FMA, ISMIR2004 or Extended Ballroom"
-_SYSTEM = "a paper's system; 'systems' lists them"
+_DATA = "a folder of tagged files, a folder per label, a table of tracks, or a public data set"
+_SYSTEM = "'default', 'streaming', or a paper's system; 'systems' lists them"
+_WITHOUT_TORCH = ("train", "compare", "export")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -18,7 +19,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
     options = parser().parse_args(arguments)
     try:
-        require_extra("train", "torch", "sklearn", "onnx", "timm")
+        if options.command in _WITHOUT_TORCH:
+            require_extra("learn", "sklearn", "onnx")
+        else:
+            require_extra("train", "torch", "sklearn", "onnx", "timm")
     except ConfigError as error:
         print(f"streamgenre-train: {error}", file=sys.stderr)
         return 2
@@ -33,31 +37,29 @@ def parser() -> argparse.ArgumentParser:
         return commands.add_parser(name, help=summary, description=summary)
 
     train = command("train", "make a model from labelled audio")
-    train.add_argument("data", type=Path, nargs="?", metavar="DATA", help=_DATA)
-    train.add_argument("--out", type=Path, metavar="MODEL", help="required, except on SageMaker")
-    start = train.add_mutually_exclusive_group()
-    start.add_argument(
-        "--from",
-        dest="base",
-        metavar="MODEL",
-        help="'default' (the default) or a model file, to give it new labels; or 'scratch'",
+    _add_data(train, "?")
+    train.add_argument(
+        "--corrections",
+        nargs="?",
+        const="",
+        metavar="STATE_DIR",
+        help="learn from the corrections that were made on the page, alone or with DATA",
     )
-    start.add_argument("--teachers", type=Path, metavar="DIR", help="distil musicnn and YAMNet")
-    start.add_argument("--system", metavar="NAME", help=_SYSTEM)
-    train.add_argument("--steps", type=at_least_one, metavar="N", help="with --teachers or scratch")
+    train.add_argument("--out", type=Path, metavar="MODEL", help="required, except on SageMaker")
+    train.add_argument("--system", metavar="NAME", help=_SYSTEM)
     train.add_argument("--name", help="what the model calls itself; default: its file's name")
     _add_training_options(train)
 
     evaluate = command("evaluate", "measure a model through the daemon's path")
     evaluate.add_argument("model", metavar="MODEL", help="a model file, or 'default'")
-    evaluate.add_argument("data", type=Path, metavar="DATA", help=_DATA)
+    _add_data(evaluate)
     evaluate.add_argument(
         "--split", choices=("train", "valid", "test", "all"), help="default: test, if there is one"
     )
     _add_folder(evaluate, "evaluation")
-    evaluate.add_argument("--clean-only", action="store_true", help="skip the spoilt audio")
+    evaluate.add_argument("--clean-only", action="store_true", help="skip the degraded audio")
 
-    command("systems", "list the papers' systems and their settings")
+    command("systems", "list the systems and their settings")
 
     crossval = command("crossval", "train and test systems under one protocol, and compare them")
     crossval.add_argument("--system", action="append", required=True, metavar="NAME", help=_SYSTEM)
@@ -93,9 +95,39 @@ def parser() -> argparse.ArgumentParser:
     return top
 
 
+def _add_data(command: argparse.ArgumentParser, count: str | None = None) -> None:
+    command.add_argument("data", type=Path, nargs=count, metavar="DATA", help=_DATA)
+    group = command.add_argument_group("if the data is not understood")
+    group.add_argument("--labels-from", choices=("tags", "folders"), help="for a folder of audio")
+    for role in ("file", "label", "artist"):
+        group.add_argument(f"--{role}-column", metavar="NAME", help=f"a table's column of {role}s")
+    group.add_argument(
+        "--audio-root",
+        type=Path,
+        metavar="DIR",
+        help="where a table's files are; default: beside it",
+    )
+
+
 def _add_training_options(command: argparse.ArgumentParser) -> None:
+    start = command.add_mutually_exclusive_group()
+    start.add_argument(
+        "--from",
+        dest="base",
+        metavar="MODEL",
+        help="the model whose encoder gets a new last layer; or 'scratch', for a whole network",
+    )
+    start.add_argument(
+        "--teachers", type=Path, metavar="DIR", help="to distil into a whole network"
+    )
     command.add_argument(
-        "--augment", metavar="SET", help="S1 to S5t, or such as noise+echo+pitch+stretch"
+        "--keep-genres",
+        action="store_true",
+        help="keep that model's genres, and start from its layer",
+    )
+    command.add_argument("--steps", type=at_least_one, metavar="N", help="of a whole network")
+    command.add_argument(
+        "--augment", metavar="SET", help="S1 to S5t, or effects such as broadcast or noise+pitch"
     )
     command.add_argument("--epochs", type=at_least_one, metavar="N", help="of a paper's network")
     command.add_argument(
@@ -112,7 +144,7 @@ def _add_training_options(command: argparse.ArgumentParser) -> None:
 def _add_experiment_options(
     command: argparse.ArgumentParser, protocol: str, *, leaky: bool
 ) -> None:
-    command.add_argument("data", type=Path, metavar="DATA", help=_DATA)
+    _add_data(command)
     command.add_argument(
         "--protocol", help=f"K-fold, 1+9, 8:1:1, 80:20 or official; default: {protocol}"
     )
@@ -123,6 +155,7 @@ def _add_experiment_options(
             action="store_true",
             help="split after augmenting, which inflates scores",
         )
+        command.add_argument("--degraded", action="store_true", help="test on degraded audio too")
     _add_training_options(command)
     _add_folder(command, "runs")
     command.add_argument("--scheduler", metavar="ADDRESS", help="run on a Dask cluster")

@@ -1,8 +1,10 @@
+"""`reproduce`: run a paper's experiment, and show its figure beside ours."""
+
 import argparse
 
-from offline_train.cli.choices import experiments_of
+from offline_train.cli.choices import experiments_of, named
 from offline_train.cli.crossval import run_and_report
-from offline_train.papers import named, papers
+from offline_train.papers import papers
 
 
 def main(options: argparse.Namespace) -> int:
@@ -12,7 +14,7 @@ def main(options: argparse.Namespace) -> int:
         names = [named("system of this paper", x, paper.systems).name for x in options.system]
         every = paper.main + paper.others
         trials = tuple(next(x for x in every if x.system.name == name) for name in names)
-    experiments = experiments_of(trials, options, paper.protocol)
+    experiments = experiments_of([(x.system, x.augment) for x in trials], options, paper.protocol)
     facts = {"title": paper.title, "data": paper.data, "caveat": paper.caveat}
     status = run_and_report(
         experiments, [facts | {"reported": x.reported} for x in trials], options

@@ -8,7 +8,7 @@ import msgspec
 
 from offline_train.cli.main import parser
 from streamgenre.errors import ConfigError
-from streamgenre.sagemaker import MODEL_NAME, root
+from streamgenre.server.sagemaker import MODEL_NAME, root
 
 _OPTIONS = ("from", "system", "steps", "name", "augment", "epochs", "seed")
 
@@ -20,9 +20,8 @@ def is_training_job() -> bool:
 def run_job(train: Callable[[argparse.Namespace], int]) -> int:
     """SageMaker shows the start of `output/failure` as the reason for a failed job."""
     try:
-        with (
-            tempfile.TemporaryDirectory() as work
-        ):  # all in `model` is shipped, and data is read-only
+        # Everything in `model` is shipped, and the data's folder is read-only.
+        with tempfile.TemporaryDirectory() as work:
             return train(parser().parse_args(_arguments(work)))
     except (Exception, SystemExit) as error:
         reason = (

@@ -1,16 +1,20 @@
+"""`systems`: list all that can be trained."""
+
 import argparse
 import sys
 
-from offline_train.experiments.report import set_options
+from offline_train.cli.choices import own_systems
 from offline_train.papers import papers
+from offline_train.training.system import set_options
 from streamgenre.tables import write_table
 
 
 def main(options: argparse.Namespace) -> int:
+    groups = {"": own_systems()} | {name: paper.systems for name, paper in papers().items()}
     rows = [
-        (paper_name, name, " ".join(set_options(system.settings)[1::2]))
-        for paper_name, paper in papers().items()
-        for name, system in paper.systems.items()
+        (paper, name, " ".join(set_options(system.settings)[1::2]))
+        for paper, systems in groups.items()
+        for name, system in systems.items()
     ]
     write_table(sys.stdout, ("paper", "system", "settings"), rows)
     return 0

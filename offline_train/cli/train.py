@@ -1,104 +1,121 @@
+"""`train`: make a model from a library, from corrections, or from both."""
+
 import argparse
+import contextlib
 import logging
+import os
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
 
 from offline_train.cli import sagemaker
-from offline_train.data.layouts import find_tracks
-from offline_train.data.split import assign_splits, require_enough, without_test
-from offline_train.data.store import Clip, load_clips
-from offline_train.data.track import Track
+from offline_train.cli.choices import experiments_of, system_named, tracks_of
+from offline_train.data.cache import Cache
+from offline_train.data.folds import without_test
+from offline_train.data.labels import MIN_TRACKS_PER_LABEL, spelling_key
+from offline_train.data.layouts import read_corrections
+from offline_train.data.track import CORRECTIONS, Track, genres_of
+from offline_train.evaluation.reports import points
+from offline_train.systems.default import LastLayer
+from offline_train.training.crossval import pretraining_caution, train_final, usable_clips
+from offline_train.training.system import System
+from streamgenre.atomic import check_output
 from streamgenre.errors import ConfigError
-from streamgenre.model.file import ModelFile, write_model
-from streamgenre.model.runtime import Model
+from streamgenre.model.file import write_model
 from streamgenre.tables import printable
 
 log = logging.getLogger(__name__)
 
-TAUGHT_STEPS = 12_000
-_UNTAUGHT_STEPS_PER_TRACK = 3
 _OURS = "made-by-streamgenre"  # marks a work folder that may be deleted
 
 
 def main(options: argparse.Namespace) -> int:
     if options.data is None and sagemaker.is_training_job():
         return sagemaker.run_job(main)
-    _check_options(options)
-    out: Path = options.out
-    tracks = without_test(find_tracks(options.data))
-    require_enough(tracks)
-    out.parent.mkdir(parents=True, exist_ok=True)
-    work: Path = options.work or out.with_name(out.name + ".work")
-    ours = not options.work and (not work.exists() or (work / _OURS).exists())
-    if ours:
-        work.mkdir(exist_ok=True)
-        (work / _OURS).touch()
+    if options.out is None or (options.data is None and options.corrections is None):
+        raise ConfigError("give the data and the model to write: train DATA --out MODEL")
+    whole = options.teachers or options.base == "scratch"
+    system = system_named(options.system or ("streaming" if whole else "default"))
+    (experiment,) = experiments_of([(system, None)], options)
+    tracks = without_test(tracks_of(options)) if options.data else []
+    if options.corrections is not None:
+        tracks += read_corrections(options.corrections)
+    if _corrects_known_genres(experiment.system, tracks) and "keep_genres" not in dict(
+        options.set or ()
+    ):
+        options.keep_genres = True
+        (experiment,) = experiments_of([(system, None)], options)
 
-    train = _train_whole if options.teachers or options.base == "scratch" else _relabel
-    model = (_train_system if options.system else train)(
-        tracks, options, work, options.name or out.stem
-    )
-    write_model(model, out)
-    if ours:
-        shutil.rmtree(work)
-    scores = model.card.scores
-    for label, accuracy in scores.get("per_label", {}).items():
-        print(f"{accuracy:7.1%}  {printable(label)}")
-    if "accuracy" in scores:
-        print(f"accuracy: {scores['accuracy']:.1%} ({scores['measured_by']})")
+    out: Path = options.out
+    out.parent.mkdir(parents=True, exist_ok=True)
+    check_output(out, "model", [*filter(None, [options.data]), *(x.file for x in tracks)])
+    with _work_folder(options) as work:
+        cache = Cache(work if options.work else _lasting_cache(system) or work)
+        clips = usable_clips(tracks, [experiment.system], cache)
+        model = train_final(experiment, clips, work)
+        name = printable(options.name or out.stem)
+        write_model(model._replace(card=replace(model.card, name=name)), out)
+    _print_scores(model.card.scores, experiment.system)
+    if caution := pretraining_caution(experiment.system, clips):
+        print(caution)
     print(f"wrote {out}")
     return 0
 
 
-def _check_options(options: argparse.Namespace) -> None:
-    if options.data is None or options.out is None:
-        raise ConfigError("give the data and the model to write: train DATA --out MODEL")
-    if options.out.is_dir():
-        raise ConfigError(f"--out: {options.out} is a folder; name a file, such as house.sgmodel")
-    if options.steps and not (options.teachers or options.base == "scratch"):
-        raise ConfigError("--steps applies only with --teachers or --from scratch")
-    if (options.augment or options.epochs or options.set) and not options.system:
-        raise ConfigError("--augment, --epochs and --set apply only with --system")
+def _corrects_known_genres(system: System, tracks: list[Track]) -> bool:
+    """Whether there are corrections, and they and any library use the base model's genres."""
+    corrections = [x for x in tracks if x.collection == CORRECTIONS]
+    if not (corrections and isinstance(system, LastLayer)):
+        return False
+    known = set(map(spelling_key, system.model.genres))
+    library = [spelling_key(x) for t in tracks if t.collection != CORRECTIONS for x in t.genres]
+    if any(library.count(x) >= MIN_TRACKS_PER_LABEL for x in set(library) - known):
+        return False
+    labels = set(map(spelling_key, genres_of(tracks)))
+    return bool(labels & known) or len(labels) < 2
 
 
-def _train_system(
-    tracks: list[Track], options: argparse.Namespace, work: Path, name: str
-) -> ModelFile:
-    from offline_train.cli.choices import experiments_of, trial_of
-    from offline_train.experiments.final import train_system
-
-    (experiment,) = experiments_of([trial_of(options.system)], options)
-    return train_system(experiment, options.data, work, name)
-
-
-def _usable(tracks: list[Track], work: Path, sample_rate: int) -> list[Clip]:
-    clips = load_clips(tracks, work / "audio", sample_rate)
-    require_enough([clip.track for clip in clips])
-    return clips
+@contextlib.contextmanager
+def _work_folder(options: argparse.Namespace) -> Iterator[Path]:
+    """`--work`, or else a folder beside the model that is deleted after a success."""
+    work: Path = options.work or options.out.with_name(options.out.name + ".work")
+    ours = not options.work and (not work.exists() or (work / _OURS).exists())
+    if ours:
+        work.mkdir(exist_ok=True)
+        (work / _OURS).touch()
+    yield work
+    if ours:
+        shutil.rmtree(work)
 
 
-def _relabel(tracks: list[Track], options: argparse.Namespace, work: Path, name: str) -> ModelFile:
-    from offline_train.training.relabel import relabel
+def _lasting_cache(system: System) -> Path | None:
+    """Embeddings are small, so they are kept for the next run, if the user has a cache folder."""
+    folder = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "streamgenre")
+    if not (isinstance(system, LastLayer) and folder.is_absolute()):
+        return None
+    with contextlib.suppress(OSError):
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+    return folder if os.access(folder, os.W_OK) else None
 
-    base = Model(options.base)
-    wanted = [x for x in tracks if (x.genres or x.is_other) and x.split != "valid"]
-    if len(wanted) < len(tracks):
-        left_out = len(tracks) - len(wanted)
-        log.info("%d tracks are not used: speech, noise, unlabelled or valid", left_out)
-    return relabel(base, _usable(wanted, work, base.card.sample_rate), name=name, seed=options.seed)
 
-
-def _train_whole(
-    tracks: list[Track], options: argparse.Namespace, work: Path, name: str
-) -> ModelFile:
-    from offline_train.systems.streaming.frontend import SAMPLE_RATE
-    from offline_train.systems.streaming.loop import Recipe
-    from offline_train.systems.streaming.teachers.targets import require_teachers
-    from offline_train.systems.streaming.train import train_network
-
-    if options.teachers:
-        require_teachers(options.teachers)
-    clips = assign_splits(_usable(tracks, work, SAMPLE_RATE), options.seed)
-    usual = TAUGHT_STEPS if options.teachers else _UNTAUGHT_STEPS_PER_TRACK * len(clips)
-    recipe = Recipe(options.steps or usual, options.seed)
-    return train_network(clips, recipe, work, teachers=options.teachers, name=name)
+def _print_scores(scores: dict[str, Any], system: System) -> None:
+    for label, accuracy in scores.get("per_label", {}).items():
+        print(f"{accuracy:7.1%}  {printable(label)}")
+    if "accuracy" not in scores:
+        print("The accuracy is not measured, because that needs tracks by two artists or more.")
+        return
+    print(f"accuracy: {scores['accuracy']:.1%} ({scores['measured_by']})")
+    print("95 % interval: {:.1%} to {:.1%}".format(*scores["interval"]))
+    if base := scores.get("base"):
+        name = f"the {printable(base['name'])} model"
+        print(f"{name}, on the {base['tracks']} tracks of its genres: {base['accuracy']:.1%}")
+        print(f"gain on those tracks, in points: {points(base['gain'])}")
+        gain, low, _ = base["gain"]
+        if gain <= 0:
+            hint = "" if system.known_genres else " Try --keep-genres, which starts from its layer."
+            print(f"The new model is no better than {name} on new artists.{hint}")
+        elif low <= 0:
+            print("A gain of this size may be chance.")

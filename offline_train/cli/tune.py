@@ -1,3 +1,5 @@
+"""`tune`: search a system's settings with FGLGO."""
+
 import argparse
 import logging
 import shlex
@@ -6,13 +8,13 @@ from dataclasses import replace
 
 import msgspec
 
-from offline_train.cli.choices import experiments_of, trial_of
-from offline_train.data.store import Clip
+from offline_train.cli.choices import clips_of, experiments_of, system_named
+from offline_train.data.clips import Clip
+from offline_train.data.folds import OFFICIAL
 from offline_train.errors import DataError
-from offline_train.experiments import experiment as experiments
-from offline_train.experiments.protocols import OFFICIAL
-from offline_train.experiments.report import set_options
-from offline_train.experiments.tuning import tune
+from offline_train.training.crossval import Experiment, Run
+from offline_train.training.system import set_options
+from offline_train.training.tuning import tune
 from streamgenre.cluster import workers
 from streamgenre.errors import ConfigError
 from streamgenre.tables import write_table
@@ -23,24 +25,24 @@ _SHOWN = 10
 def main(options: argparse.Namespace) -> int:
     if options.geese < 3:
         raise ConfigError("--geese: a flock needs 3 or more")
-    (experiment,) = experiments_of([trial_of(options.system)], options)
-    cache, out = options.work or options.out / "cache", options.out / f"tune-{experiment.name}"
-    with workers(options.scheduler) as spread:
-        clips = experiments.load_data(options.data, cache, with_test=False)
+    (experiment,) = experiments_of([(system_named(options.system), None)], options)
+    if not experiment.system.tunable:
+        raise ConfigError(f"{experiment.system.name} has no settings to tune")
+    out = options.out / f"tune-{experiment.name}"
+    with workers(options.scheduler) as executor:
+        clips = clips_of(options, [experiment], with_test=False)
         folds = experiment.folds(
             _judged_on_valid(clips) if experiment.protocol == OFFICIAL else clips
         )
-        for name in (experiments.__name__, "offline_train.systems.neural"):
-            logging.getLogger(name).setLevel(
-                logging.WARNING
-            )  # hundreds of folds would bury the rest
+        for name in ("crossval", "loop"):  # hundreds of folds would bury the rest
+            logging.getLogger(f"offline_train.training.{name}").setLevel(logging.WARNING)
 
-        def run_of(candidate: experiments.Experiment) -> experiments.Run:
-            return experiments.Run(
-                candidate, folds, out, cache, max_folds=options.max_folds, export=False
-            )
+        def run_of(candidate: Experiment) -> Run:
+            return Run(candidate, folds, out, max_folds=options.max_folds, export=False)
 
-        tried = tune(experiment, run_of, spread, geese=options.geese, iterations=options.iterations)
+        tried = tune(
+            experiment, run_of, executor, geese=options.geese, iterations=options.iterations
+        )
     ranked = sorted(tried, key=lambda candidate: -candidate.accuracy)
     record = {**experiment.description, "candidates": [x._asdict() for x in ranked]}
     (out / "tuning.json").write_bytes(msgspec.json.format(msgspec.json.encode(record)))

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from xml.etree import ElementTree
 
-from offline_train.data.table import tidy_name
+from offline_train.data.labels import tidy_name
 from offline_train.data.track import Track
 from offline_train.errors import DataError
 from streamgenre.audio.files import audio_files

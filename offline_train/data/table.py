@@ -1,120 +1,275 @@
-"""labels.csv, as people and spreadsheets save it."""
+"""Reads a table of tracks: our labels.csv, or a playout system's export."""
 
 import csv
-import io
+import logging
+import os
 import re
 import unicodedata
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import replace
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import takewhile
+from operator import eq
 from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import unquote
 
-from offline_train.data.track import SPLITS, Track
+import charset_normalizer
+
+from offline_train.data.labels import merge_spellings, spelling_key, split_labels, tidy_name
+from offline_train.data.track import CORRECTIONS, SPLITS, Track
 from offline_train.errors import DataError
+from streamgenre.audio.files import audio_files
+from streamgenre.tables import printable
 
-_CONTROL = re.compile(r"\x1b\[[\d;]*m|[\x00-\x1f]")
+log = logging.getLogger(__name__)
+
+# The usual names of each column, without spaces. `path` may hold a folder or a whole path.
 _COLUMNS = {
-    "file": "file",
-    "labels": "labels",
-    "label": "labels",
-    "genre": "labels",
-    "artist": "artist",
+    "file": "file files filename audiofile soundfile audio datei dateiname fichier",
+    "path": "path filepath fullpath pathname location filelocation folder directory pfad",
+    "labels": "labels label genre genres category categories categoryname kategorie categorie",
+    "artist": "artist artists artistname artist1 performer interpret artiste",
     "split": "split",
     "collection": "collection",
 }
+# Names that count only in a table that has none of the above for that column.
+_FALLBACKS = {
+    "labels": "group groupname subcategory subgenre style class tag tags",
+    "artist": "albumartist author composer",
+}
+_CORRECTION_COLUMNS = {"predicted", "origin", "format"}
 _SPLITS = {name: name for name in ("", *SPLITS, "excluded")} | {
     "training": "train",
     "val": "valid",
     "validation": "valid",
+    "testing": "test",
 }
+_LINES_BEFORE_HEADER = 50
 
 
-def read_table(path: Path) -> list[Track]:
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise DataError(f"{path}: not UTF-8 text; save it as 'CSV UTF-8'") from None
-    tracks: dict[Path, Track] = {}
-    for line, row in _rows(path, text):
-        if not row["file"]:
-            raise DataError(f"{path}, line {line}: the file column is empty")
+class Layout(NamedTuple):
+    """What the user says about the data, where we cannot tell it."""
+
+    labels_from: str | None = None
+    file_column: str | None = None
+    label_column: str | None = None
+    artist_column: str | None = None
+    audio_root: Path | None = None
+
+
+def read_table(path: Path, layout: Layout) -> list[Track]:
+    lines = _lines(path)
+    start, delimiter, header = _find_header(path, lines, layout)
+    columns = _choose_columns(path, header, layout)
+    is_corrections = set(header) >= _CORRECTION_COLUMNS
+    if not is_corrections:
+        _say_columns(header, columns)
+    rows = []
+    for line, cells in _records(path, lines, start + 1, delimiter, header):
+        row = {role: cells[place] for role, place in columns.items()}
+        if name := _file_name(row.get("path", ""), row.get("file", "")):
+            rows.append((line, name, row))
+        else:
+            log.warning("skipped %s, line %d: it names no file", path, line)
+
+    finder = _FileFinder(layout.audio_root or path.parent, [name for _, name, _ in rows])
+    tracks: dict[Path, tuple[object, Track]] = {}
+    for line, name, row in rows:
+        where = f"{path}, line {line}"
         split = _SPLITS.get(row.get("split", "").casefold())
         if split is None:
             raise DataError(
-                f"{path}, line {line}: unknown split {row['split']!r}; "
-                "use train, valid, test or excluded"
+                f"{where}: unknown split {row['split']!r}; use train, valid, test or excluded"
             )
-        labels = tuple(filter(None, map(tidy_name, row["labels"].split("|"))))
-        artist, collection = tidy_name(row.get("artist", "")), row.get("collection", "")
-        track = Track(_locate(path.parent, row["file"]), labels, artist, split, collection)
-        if tracks.setdefault(track.file, track) != track:
+        labels, artist = split_labels(row["labels"]), tidy_name(row.get("artist", ""))
+        collection = CORRECTIONS if is_corrections else row.get("collection", "")
+        track = Track(finder.find(name, where), labels, artist, split, collection)
+        meaning = set(map(spelling_key, labels)), spelling_key(artist), split
+        if tracks.setdefault(track.file, (meaning, track))[0] != meaning:
             raise DataError(
-                f"{path}, line {line}: {row['file']} is listed twice with different values; "
+                f"{where}: {name} is listed twice with different values; "
                 "give it one row, with several labels as a|b"
             )
-    return one_spelling([track for track in tracks.values() if track.split != "excluded"])
+    return merge_spellings([track for _, track in tracks.values() if track.split != "excluded"])
 
 
-def tidy_name(text: str) -> str:
-    return unicodedata.normalize("NFC", " ".join(_CONTROL.sub(" ", text).split()))
+def _lines(path: Path) -> list[str]:
+    raw = path.read_bytes()
+    text = charset_normalizer.from_bytes(
+        raw, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100
+    ).best()
+    if text is None or raw.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        raise DataError(f"{path}: not a table in text form; save it as CSV")
+    return [f"{line}\n" for line in re.split(r"\r*\n|\r", str(text))]
 
 
-def one_spelling(tracks: list[Track]) -> list[Track]:
-    """Labels that differ only in letter case are one label, in its commonest spelling."""
-    counts = Counter(label for track in tracks for label in track.labels)
-    return spelt_as(tracks, [label for label, _ in counts.most_common()])
+def _name_key(name: str) -> str:
+    return re.sub(r"[\W_]", "", spelling_key(tidy_name(name)))
 
 
-def spelt_as(tracks: list[Track], labels: Sequence[str]) -> list[Track]:
-    spelling = {label.casefold(): label for label in reversed(labels)}
-    return [
-        replace(track, labels=tuple({spelling.get(x.casefold(), x): None for x in track.labels}))
-        for track in tracks
-    ]
+def _candidates(header: list[str], layout: Layout) -> dict[str, list[int]]:
+    """For each role, the places of the columns that may have it."""
+    keys = list(map(_name_key, header))
+    given = {
+        "file": layout.file_column,
+        "labels": layout.label_column,
+        "artist": layout.artist_column,
+    }
+    taken = {_name_key(name) for name in given.values() if name}
+
+    def places(names: set[str]) -> list[int]:
+        return [place for place, key in enumerate(keys) if key in names]
+
+    found = {}
+    for role, usual in _COLUMNS.items():
+        if name := given.get(role):
+            found[role] = places({_name_key(name)})
+        elif not (role == "path" and layout.file_column):
+            fallbacks = set(_FALLBACKS.get(role, "").split())
+            found[role] = places(set(usual.split()) - taken) or places(fallbacks - taken)
+    return {role: places for role, places in found.items() if places}
 
 
-def _rows(path: Path, text: str) -> list[tuple[int, dict[str, str]]]:
-    """The rows under the header, which is the first line to name both needed columns."""
-    for delimiter in ",;\t":
-        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-        try:
-            lines = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
-        except csv.Error as error:
-            raise DataError(f"{path}, line {reader.line_num}: {error}") from None
-        for index, (_, cells) in enumerate(lines):
-            names = [cell.casefold() for cell in cells]
-            if {"file", "labels"} <= {_COLUMNS.get(name) for name in names}:
-                body = [
-                    (line, row) for line, row in lines[index + 1 :] if any(row) and row != cells
-                ]
-                return _named(path, names, body)
-    raise DataError(f"{path}: no header row with the columns 'file' and 'labels'")
+def _find_header(path: Path, lines: list[str], layout: Layout) -> tuple[int, str, list[str]]:
+    """The index, delimiter and cells of the first line that names a file and a label column."""
+    closest: tuple[tuple[int, int], list[str], set[str]] = (0, 0), [], set()
+    for index, line in enumerate(lines[:_LINES_BEFORE_HEADER]):
+        for delimiter in ",;\t|":
+            cells = next(
+                csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True), []
+            )
+            header = list(map(tidy_name, cells))
+            roles = set(_candidates(header, layout))
+            if "labels" in roles and roles & {"file", "path"}:
+                return index, delimiter, header
+            if (merit := (len(roles), len(header))) > closest[0]:
+                closest = merit, header, roles
+    _, header, roles = closest
+    wanted = {
+        f"--file-column {layout.file_column or 'NAME'}": roles & {"file", "path"},
+        f"--label-column {layout.label_column or 'NAME'}": "labels" in roles,
+    }
+    raise DataError(
+        f"{path}: no header row names a column of files and one of labels; "
+        f"give {' and '.join(option for option, found in wanted.items() if not found)} "
+        f"from among: {printable(', '.join(header))[:300]}"
+    )
 
 
-def _named(
-    path: Path, names: list[str], body: list[tuple[int, list[str]]]
-) -> list[tuple[int, dict[str, str]]]:
-    places: dict[str, int] = {}
-    for place, name in enumerate(names):
-        if name in _COLUMNS and places.setdefault(_COLUMNS[name], place) != place:
-            first = names[places[_COLUMNS[name]]]
-            raise DataError(f"{path}: the columns {first!r} and {name!r} mean the same; keep one")
-    rows = []
-    for line, cells in body:
-        if any(cells[len(names) :]):
+def _choose_columns(path: Path, header: list[str], layout: Layout) -> dict[str, int]:
+    found = _candidates(header, layout)
+    if layout.artist_column and "artist" not in found:
+        raise DataError(f"{path}: no column {layout.artist_column!r} among: {', '.join(header)}")
+    for role, option in (("labels", "label"), ("file", "file"), ("path", "file")):
+        if len(places := found.get(role, [])) > 1:
+            first, second = (header[place] for place in places[:2])
             raise DataError(
-                f"{path}, line {line}: more values than columns; "
+                f"{path}: the columns {first!r} and {second!r} may mean the same; "
+                f"choose one with --{option}-column NAME"
+            )
+    return {role: places[0] for role, places in found.items()}
+
+
+def _say_columns(header: list[str], columns: dict[str, int]) -> None:
+    used = ", ".join(f"{header[place]!r} for the {role}" for role, place in columns.items())
+    unused = [repr(x) for place, x in enumerate(header) if x and place not in columns.values()]
+    if unused:
+        log.info("reading the columns %s; not used: %s", used, ", ".join(unused))
+
+
+def _records(
+    path: Path, lines: list[str], start: int, delimiter: str, header: list[str]
+) -> Iterator[tuple[int, list[str]]]:
+    """Each row under the header with its line number, as wide as the header."""
+    end = max(n for n, line in enumerate(lines, 1) if line.strip())
+    reader = csv.reader([*lines[start:end], "\n"], delimiter=delimiter, skipinitialspace=True)
+    while (line := start + reader.line_num + 1) <= end:
+        where = f"{path}, line {line}"
+        try:
+            cells = next(reader)
+        except csv.Error:  # a value that is longer than the module's limit
+            raise DataError(f"{where}: a quote is not closed") from None
+        last = start + reader.line_num
+        # A value may run over several lines, but not to the end, or over what looks like a row.
+        inner = [x for cell in cells for x in cell.split("\n")[1:]]
+        runs_on = last > end or any(x.count(delimiter) >= len(header) - 1 for x in inner)
+        if runs_on or (last > line and not _parses_strictly(lines[line - 1 : last], delimiter)):
+            raise DataError(f"{where}: a quote is not closed")
+        cells = [cell.strip() for cell in cells]
+        if not any(cells) or list(map(tidy_name, cells)) == header:
+            continue
+        if any(cells[len(header) :]):
+            raise DataError(
+                f"{where}: more values than columns; "
                 "put quotes around a value that holds the separator"
             )
         if len(cells) == 1:
-            raise DataError(f"{path}, line {line}: {cells[0]!r} is not a row: it has no separator")
-        padded = cells + [""] * len(names)
-        rows.append((line, {column: padded[place] for column, place in places.items()}))
-    return rows
+            raise DataError(f"{where}: {cells[0]!r} is not a row: it has no separator")
+        yield line, cells + [""] * len(header)
 
 
-def _locate(folder: Path, name: str) -> Path:
-    """A table from Windows has backslashes, and one from a Mac may compose accents otherwise."""
-    slashed = name.replace("\\", "/")
-    spellings = (name, unicodedata.normalize("NFC", slashed), unicodedata.normalize("NFD", slashed))
-    return next((folder / x for x in spellings if (folder / x).exists()), folder / slashed)
+def _parses_strictly(lines: list[str], delimiter: str) -> bool:
+    try:
+        list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True))
+    except csv.Error:
+        return False
+    return True
+
+
+def _file_name(path: str, file: str) -> str:
+    """One path from an export's two columns, either of which may already hold all of it."""
+    if not file or _parts(path)[-len(_parts(file)) :] == _parts(file):
+        return path
+    return f"{path}/{file}" if path and not _is_absolute(file) else file
+
+
+def _is_absolute(name: str) -> bool:
+    return bool(re.match(r"[/\\]|[A-Za-z]:|file:", name))
+
+
+def _parts(name: str) -> tuple[str, ...]:
+    """A path's components, so that letter case, accents and the kind of slash do not matter."""
+    folded = unicodedata.normalize("NFC", name).casefold()
+    return tuple(part for part in re.split(r"[/\\]", folded) if part not in ("", "."))
+
+
+class _FileFinder:
+    """Finds the files that a table lists under `root`, even if it was made on another machine."""
+
+    def __init__(self, root: Path, names: list[str]) -> None:
+        if not root.is_dir():
+            raise DataError(f"{root}: no such folder")
+        self._root = root
+        self._listed = Counter(parts[-1:] for parts in set(map(_parts, names)))
+
+    @cached_property
+    def _by_name(self) -> dict[tuple[str, ...], dict[tuple[str, ...], Path]]:
+        found: dict[tuple[str, ...], dict[tuple[str, ...], Path]] = defaultdict(dict)
+        for file in audio_files(self._root):
+            parts = _parts("/".join(map(tidy_name, file.relative_to(self._root).parts)))
+            found[parts[-1:]][parts] = file
+        return found
+
+    def find(self, name: str, where: str) -> Path:
+        """The file whose path ends most like `name`. If there is none, a path that is missing."""
+        if name.startswith("file:"):
+            name = unquote(re.sub("^file:(//[^/]*)?", "", name))
+        plain = self._root / name.replace("\\", "/")
+        if known := next((x for x in (self._root / name, plain) if os.path.exists(x)), None):
+            return known
+        parts = _parts("/".join(map(tidy_name, re.split(r"[/\\]", name))))
+        # A bare file name is trusted only if no other row has it, as every album has an 01.mp3.
+        least = 1 if self._listed[parts[-1:]] <= 1 else 2
+        least = least if _is_absolute(name) else len(parts)
+        matches = defaultdict(list)
+        for own, file in self._by_name.get(parts[-1:], {}).items():
+            common = sum(takewhile(bool, map(eq, own[::-1], parts[::-1])))
+            if common >= min(least, len(own) if _is_absolute(name) else least):
+                matches[common, common == len(own)].append(file)
+        best = matches[max(matches)] if matches else [plain]
+        if len(best) > 1:
+            raise DataError(
+                f"{where}: {name} may be {best[0]} or {best[1]}; give --audio-root FOLDER"
+            )
+        return best[0]

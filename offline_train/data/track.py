@@ -7,11 +7,12 @@ from pathlib import Path
 SPLITS = ("train", "valid", "test")
 # These name no genre: talk, sound that is neither talk nor music, and music of another kind.
 SPEECH, NOISE, OTHER = "speech", "noise", "other"
+CORRECTIONS = "corrections"  # the collection of the tracks that a user corrected
 
 
 @dataclass(frozen=True)
 class Track:
-    """Several labels mean that any of them is right. None means unlabelled music."""
+    """A file with its labels. Of several labels any is right, and none means unlabelled music."""
 
     file: Path
     labels: tuple[str, ...]
@@ -28,6 +29,10 @@ class Track:
     def state(self) -> str:
         folded = [label.casefold() for label in self.labels]
         return next((state for state in (SPEECH, NOISE) if state in folded), "music")
+
+    @property
+    def has_one_genre(self) -> bool:
+        return len(self.labels) == len(self.genres) == 1
 
     @property
     def is_other(self) -> bool:

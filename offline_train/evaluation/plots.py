@@ -21,7 +21,7 @@ def plot_confusion(
     axes.set_yticks(
         range(len(genres)), [f"{x} ({n:.0f})" for x, n in zip(names, counts.sum(1), strict=True)]
     )
-    axes.set(xlabel="likeliest genre", ylabel="label (clips)", title=f"Share of {unit}, %")
+    axes.set(xlabel="most probable genre", ylabel="label (clips)", title=f"Share of {unit}, %")
     for (row, column), share in np.ndenumerate(shares):
         if share >= 0.005:
             colour = "white" if share > 0.55 else "black"

@@ -1,9 +1,11 @@
-"""Figures with bootstrap intervals."""
+"""Bootstrap intervals, and the statistics that they are taken of."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 CALIBRATION_BINS = 10
 
@@ -19,16 +21,34 @@ class Figure(NamedTuple):
     cases: int
 
 
-def bootstrap(rows: Sequence[object], statistic: Callable[[np.ndarray], float]) -> Figure | None:
-    """Resamples whole rows, because one clip's windows are far from independent."""
+def interval(statistic: Callable[[np.ndarray], ArrayLike], artists: ArrayLike) -> np.ndarray:
+    """A statistic and its 95 % bootstrap interval, along a last axis of (value, low, high).
+
+    `artists` has a number for each row, and `statistic` is given the indexes of rows. Whole artists
+    are resampled, because one artist's tracks are far from independent.
+    """
+    unique, artist_of = np.unique(artists, return_inverse=True)
+    rows, chances = np.arange(len(artist_of)), np.full(len(unique), 1 / len(unique))
+    draws = np.random.default_rng(0).multinomial(len(unique), chances, _RESAMPLES)
+    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+        # A resample may lack a genre or a fold, which then gives NaN.
+        values = np.array([statistic(rows.repeat(times[artist_of])) for times in draws])
+        low, high = np.nanpercentile(values, (2.5, 97.5), 0, method="nearest")
+        return np.stack([statistic(rows), low, high], -1)
+
+
+def bootstrap(
+    rows: Sequence[object],
+    statistic: Callable[[np.ndarray], float],
+    artists: ArrayLike | None = None,
+) -> Figure | None:
+    """The `interval` of one number. Without `artists`, each row stands for its own."""
     if not len(rows):
         return None
     table = np.array(rows, float)
-    draws = np.random.default_rng(0).integers(len(table), size=(_RESAMPLES, len(table)))
-    with np.errstate(all="ignore"):
-        values = [statistic(table[draw]) for draw in draws]
-        low, high = np.percentile(values, (2.5, 97.5), method="nearest")
-        return Figure(float(statistic(table)), float(low), float(high), len(table))
+    groups = np.arange(len(table)) if artists is None else artists
+    value, low, high = interval(lambda chosen: statistic(table[chosen]), groups).tolist()
+    return Figure(value, low, high, len(table))
 
 
 def mean(rows: np.ndarray) -> float:

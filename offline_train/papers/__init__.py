@@ -2,21 +2,17 @@
 
 import functools
 import pkgutil
-from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib import import_module
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
-from offline_train.systems.system import System
-from streamgenre.errors import ConfigError
-
-Found = TypeVar("Found")
+from offline_train.systems.paper import PaperSystem
 
 
 class Trial(NamedTuple):
     """A row of a paper's results, with the accuracy that the paper gives for it."""
 
-    system: System
+    system: PaperSystem
     augment: str = "S1"
     reported: float | None = None
 
@@ -31,7 +27,7 @@ class Paper:
     caveat: str = ""
 
     @property
-    def systems(self) -> dict[str, System]:
+    def systems(self) -> dict[str, PaperSystem]:
         return {trial.system.name: trial.system for trial in self.main + self.others}
 
 
@@ -41,12 +37,5 @@ def papers() -> dict[str, Paper]:
     return {x.replace("_", "-"): import_module(f"{__name__}.{x}").PAPER for x in modules}
 
 
-def systems() -> dict[str, System]:
+def systems() -> dict[str, PaperSystem]:
     return {name: system for paper in papers().values() for name, system in paper.systems.items()}
-
-
-def named(kind: str, name: str, known: Mapping[str, Found]) -> Found:
-    for spelling, found in known.items():
-        if spelling.casefold() == name.casefold().replace("_", "-"):
-            return found
-    raise ConfigError(f"no {kind} is named {name!r}; there are {', '.join(known)}")

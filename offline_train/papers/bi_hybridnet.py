@@ -8,7 +8,7 @@ from offline_train.systems.networks.convolutional import resnet
 from offline_train.systems.networks.ecapa import hybrid
 from offline_train.systems.networks.sequential import recurrent, resnet_recurrent, transformer
 from offline_train.systems.neural import Neural
-from offline_train.systems.system import System
+from offline_train.systems.paper import PaperSystem
 
 SEGMENTS = Mel(
     sample_rate=44_100,
@@ -23,7 +23,7 @@ SEGMENTS = Mel(
 
 
 def _trial(name: str, reported: float, learner: Neural) -> Trial:
-    return Trial(System(name, SEGMENTS, learner), reported=reported)
+    return Trial(PaperSystem(name, SEGMENTS, learner), reported=reported)
 
 
 _on_resnet = partial(Neural, imagenet=False)

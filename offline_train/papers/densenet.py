@@ -8,7 +8,7 @@ from offline_train.systems.inputs import Mel
 from offline_train.systems.networks.convolutional import densenet, plain_cnn
 from offline_train.systems.networks.sequential import recurrent
 from offline_train.systems.neural import Neural
-from offline_train.systems.system import System
+from offline_train.systems.paper import PaperSystem
 
 LOW = Mel(
     sample_rate=16_000,
@@ -23,8 +23,8 @@ LOW = Mel(
 HIGH = replace(LOW, sample_rate=44_100, bands=646, frames=646)
 
 
-def _system(name: str, learner: Neural) -> System:
-    return System(name, LOW, learner, {"S4fH": HIGH})
+def _system(name: str, learner: Neural) -> PaperSystem:
+    return PaperSystem(name, LOW, learner, {"S4fH": HIGH})
 
 
 D121, D169, D201 = (

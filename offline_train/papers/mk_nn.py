@@ -1,7 +1,7 @@
 from offline_train.papers import Paper, Trial
 from offline_train.systems.classic import Knn, ModifiedKnn
 from offline_train.systems.inputs import Features
-from offline_train.systems.system import System
+from offline_train.systems.paper import PaperSystem
 
 MEANS = Features(features=("mfcc13", "chroma", "centroid", "roll_off", "zero_crossings"))
 
@@ -10,7 +10,7 @@ PAPER = Paper(
     data="GTZAN",
     protocol="10-fold",
     main=(
-        Trial(System("knn", MEANS, Knn()), reported=0.533),
-        Trial(System("mk-nn", MEANS, ModifiedKnn()), reported=0.553),
+        Trial(PaperSystem("knn", MEANS, Knn()), reported=0.533),
+        Trial(PaperSystem("mk-nn", MEANS, ModifiedKnn()), reported=0.553),
     ),
 )

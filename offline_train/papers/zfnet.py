@@ -9,7 +9,7 @@ from offline_train.systems.inputs import Features, Mel
 from offline_train.systems.networks.convolutional import broadcast_cnn, zfnet_resnext
 from offline_train.systems.networks.sequential import prcnn, recurrent
 from offline_train.systems.neural import Neural
-from offline_train.systems.system import System
+from offline_train.systems.paper import PaperSystem
 
 SPECTROGRAM = Mel(
     sample_rate=22_050,
@@ -26,7 +26,7 @@ ZFNET = Neural(zfnet_resnext, learning_rate=3e-4)
 
 
 def _trial(name: str, reported: float | None, learner: Neural) -> Trial:
-    return Trial(System(name, SPECTROGRAM, learner), "pitch+stretch+noise", reported)
+    return Trial(PaperSystem(name, SPECTROGRAM, learner), "pitch+stretch+noise", reported)
 
 
 PAPER = Paper(
@@ -42,6 +42,6 @@ PAPER = Paper(
         _trial("prcnn", 0.874, Neural(prcnn)),
         _trial("bilstm", 0.907, Neural(partial(recurrent, nn.LSTM, both_ways=True))),
         _trial("birnn", 0.863, Neural(partial(recurrent, nn.GRU, both_ways=True, attention=True))),
-        Trial(System("descriptor-svm", DESCRIPTORS, Svm())),
+        Trial(PaperSystem("descriptor-svm", DESCRIPTORS, Svm())),
     ),
 )

@@ -1,1 +1,1 @@
-"""What a system is made of: inputs, and a learner that exports to ONNX."""
+"""Everything that can be trained, each behind the interface in `training.system`."""

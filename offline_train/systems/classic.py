@@ -18,9 +18,10 @@ from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from sklearn.svm import SVC
 
 from offline_train.errors import DataError
-from offline_train.systems.learner import Job, Trained
 from offline_train.systems.mknn import ModifiedKNeighborsClassifier
-from offline_train.systems.streaming.export import OPSET
+from offline_train.systems.paper import Data, Fitted
+from offline_train.training.export import OPSET
+from offline_train.training.system import Job
 
 Positive = Annotated[float, Meta(gt=0)]
 
@@ -36,11 +37,11 @@ class Classic(ABC):
     def stored_numbers(self, classifier: Any, points: np.ndarray) -> int:
         return points.size
 
-    def fit(self, job: Job) -> Trained:
-        points = job.train.read(np.arange(len(job.train)))
-        pipeline = self.pipeline(points, job.train.labels).fit(points, job.train.labels)
+    def fit(self, data: Data, job: Job) -> Fitted:
+        points = data.train.read(np.arange(len(data.train)))
+        pipeline = self.pipeline(points, data.train.labels).fit(points, data.train.labels)
         parameters = self.stored_numbers(pipeline[-1], points)
-        return Trained(pipeline.predict_proba, lambda: _export(pipeline), parameters)
+        return Fitted(pipeline.predict_proba, lambda: _export(pipeline), parameters)
 
 
 @dataclass(frozen=True)

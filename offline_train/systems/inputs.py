@@ -1,14 +1,15 @@
-"""What a system reads of a window: a mel spectrogram, or the mean of hand-made features."""
+"""What a system reads of a window: a mel spectrogram, or the mean of hand-crafted features."""
 
 import functools
 from dataclasses import dataclass
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from offline_train.data.excerpts import WIDE, Sampling
 from offline_train.systems.spectrum import MelPower
 from streamgenre.arrays import Floats
 from streamgenre.errors import ConfigError
@@ -21,7 +22,7 @@ _RANGE_DB = 80
 
 @dataclass(frozen=True, kw_only=True)
 class Mel:
-    """Each window is scaled by itself alone: to 0 to 1 below its peak, or to z-scores."""
+    """A mel spectrogram. Each window is scaled to 0 to 1 below its own peak, or to z-scores."""
 
     sample_rate: int
     window_seconds: int
@@ -31,6 +32,8 @@ class Mel:
     bands: int
     frames: int
     scale: Literal["image", "z-score"]
+
+    sampling: ClassVar[Sampling] = WIDE
 
     @property
     def served_size(self) -> int:
@@ -49,11 +52,15 @@ class Mel:
 
 @dataclass(frozen=True, kw_only=True)
 class Features:
+    """The mean over a window of hand-crafted features."""
+
     features: tuple[str, ...]
     denoise: bool = False
     sample_rate: int = 22_050
     window_seconds: int = 30
     step_seconds: int = 30
+
+    sampling: ClassVar[Sampling] = WIDE
 
     def __post_init__(self) -> None:
         if not self.features or not set(self.features) <= set(DESCRIPTORS):

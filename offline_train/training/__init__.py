@@ -1,1 +1,1 @@
-"""Fitting the streaming network, from teachers, from nothing, or from another model."""
+"""How any system is trained: the gradient loop, the linear layer, cross-validation and tuning."""

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
-
 from offline_train.experiments.augment import SETS, augmented, spelt, variants_of
+
 from streamgenre.errors import ConfigError
 from tests.support import audio
 

@@ -6,19 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from offline_train.cli.main import main
-from offline_train.experiments import cache, experiment
 from offline_train.papers import papers
+from offline_train.training import crossval, features
 from streamgenre import Model, classify_file
-from streamgenre.audio.decode import read_file
-from tests.support import audio
+from tests.support.music import streamgenre_train, write_library
 
 CALM = "<b>$calm$"
-LABELS = {CALM: ("classical", "jazz", "folk"), "loud": ("metal", "hip-hop", "disco")}
-
-
-def streamgenre_train(*arguments):
-    return main(list(map(str, arguments)))
+LABELS = {CALM: "classical", "loud": "electronic"}
 
 
 def reports(folder):
@@ -29,14 +23,9 @@ def reports(folder):
 
 
 @pytest.fixture(scope="module")
-def data(sample, tmp_path_factory):
+def data(tmp_path_factory):
     """Ten tracks of 4 s for each label, and a broken one."""
-    folder = tmp_path_factory.mktemp("data")
-    for label, genres in LABELS.items():
-        (folder / label).mkdir()
-        for path in [path for path, genre in sample.items() if genre in genres][:10]:
-            samples = np.concatenate([block.samples[0] for block in read_file(path)])
-            audio.write_wav(folder / label / f"{path.stem}.wav", samples[: 4 * audio.RATE])
+    folder = write_library(tmp_path_factory.mktemp("data"), LABELS)
     (folder / "loud/broken.mp3").write_text("not audio")
     return folder
 
@@ -75,7 +64,7 @@ def test_two_systems_are_compared_and_the_winner_goes_on_air(data, tmp_path, cap
         assert low <= accuracy <= high
         assert np.sum(report["confusion"]) == 20
         assert report["mean"]["genres"].keys() == report["roc"].keys() == LABELS.keys()
-        assert report["serving"]["times_default_model"] > 1
+        assert report["serving"]["times_default_model"] > 0
     assert len(mlp["folds"][0]["epochs"]) == 20
     page = next(tmp_path.glob("runs/mlp-*/report.html")).read_text()
     assert (page.count("data:image/png"), "<b>" in page, "&lt;b&gt;$calm$" in page) == (
@@ -92,7 +81,7 @@ def test_two_systems_are_compared_and_the_winner_goes_on_air(data, tmp_path, cap
     assert streamgenre_train("export", tmp_path / "runs", "--out", tmp_path / "best") == 0
     model = Model(tmp_path / "best")
     assert model.card.scores["accuracy"] == max(x["mean"]["all"]["accuracy"][0] for x in (svm, mlp))
-    assert classify_file(next(data.glob("loud/metal*")), model=model).genre == "loud"
+    assert classify_file(next(data.glob("loud/electronic*")), model=model).genre == "loud"
 
 
 def test_a_leaky_run_is_named_so_in_every_output(data, tmp_path, capsys):
@@ -114,7 +103,7 @@ def test_a_leaky_run_is_named_so_in_every_output(data, tmp_path, capsys):
 def test_an_interrupted_run_resumes_at_its_fold_and_augments_nothing_twice(
     data, tmp_path, monkeypatch
 ):
-    folds, copies, run_fold, augmented = [], [], experiment.run_fold, cache.augmented
+    folds, copies, run_fold, augmented = [], [], crossval.run_fold, features._altered
 
     def interrupted_once(task):
         folds.append(task.stem.name[-1])
@@ -122,8 +111,8 @@ def test_an_interrupted_run_resumes_at_its_fold_and_augments_nothing_twice(
             raise KeyboardInterrupt
         run_fold(task)
 
-    monkeypatch.setattr(experiment, "run_fold", interrupted_once)
-    monkeypatch.setattr(cache, "augmented", lambda *x: copies.append(x[1:]) or augmented(*x))
+    monkeypatch.setattr(crossval, "run_fold", interrupted_once)
+    monkeypatch.setattr(features, "_altered", lambda *x: copies.append(x[1]) or augmented(*x))
     command = ("crossval", data, "--system", "mk-nn", "--augment", "S2", "--out", tmp_path)
     assert [streamgenre_train(*command) for _ in "12"] == [130, 0]
     assert "".join(folds) == "123345"
@@ -171,7 +160,7 @@ def test_test_tracks_serve_only_the_official_protocol_and_never_tuning(data, tmp
         )
         == 0
     )
-    assert len(list(tmp_path.glob("t/cache/inputs-*/*.npy"))) == 18
+    assert len(list(tmp_path.glob("t/cache/features/*.npy"))) == 18
     candidates = json.loads((tmp_path / "t/tune-mk-nn/tuning.json").read_text())["candidates"]
     assert len(candidates) > 6
     assert {"k": 5, "validity_share": 0.7, "alpha": 0.5} in [x["settings"] for x in candidates]

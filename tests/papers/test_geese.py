@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from offline_train.optimise.functions import PROBLEMS
+from benchmarks.objectives import PROBLEMS
 from offline_train.optimise.geese import memory_weights, minimise
 
 

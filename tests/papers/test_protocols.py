@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-
 from offline_train.data.split import groups_of
 from offline_train.data.store import Clip, load_clips
-from offline_train.data.track import Track
-from offline_train.errors import DataError
 from offline_train.experiments.augment import variants_of
 from offline_train.experiments.protocols import honest_folds, leaky_folds
+
+from offline_train.data.track import Track
+from offline_train.errors import DataError
 from tests.support import audio
 
 S3 = variants_of("S3e")

@@ -2,9 +2,8 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from sklearn import metrics
-
 from offline_train.experiments.scores import Answers, mean_with_interval, table
+from sklearn import metrics
 
 
 def answers(seed, count):

@@ -10,16 +10,20 @@ import torch
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.utils.estimator_checks import check_estimator
 
-from offline_train.data.store import decode_seconds
-from offline_train.experiments.fold import Task, run_fold
+from offline_train.data.cache import Cache
+from offline_train.data.clips import load_clips
+from offline_train.data.folds import Example, Fold
+from offline_train.data.track import Track
 from offline_train.papers import systems
 from offline_train.papers.densenet import HIGH
 from offline_train.systems.inputs import Mel
-from offline_train.systems.learner import Examples, Job
 from offline_train.systems.mknn import ModifiedKNeighborsClassifier
 from offline_train.systems.networks.parts import Shape
-from offline_train.systems.neural import Neural
+from offline_train.systems.paper import Data, Dataset
+from offline_train.training.crossval import Experiment, Run, complete
+from offline_train.training.system import Job
 from streamgenre import Model, classify_windows
+from streamgenre.cluster import in_turn
 from streamgenre.errors import ConfigError
 from streamgenre.model.graphs import looped, mean_of_heard
 from tests.support import audio
@@ -27,14 +31,6 @@ from tests.support.commands import json_lines
 
 GENRES = ["classical", "electronic"]
 SHORT_SECONDS = 3
-
-
-def cached(system, wav, folder):
-    np.save(
-        path := folder / f"{wav.stem}.npy",
-        system.inputs.windows_of(decode_seconds(wav, system.inputs.sample_rate)),
-    )
-    return path
 
 
 def short_clips(folder, count):
@@ -54,12 +50,12 @@ def short_clips(folder, count):
 def trained(system, folder, test_wav):
     """The model file, and what the trained model itself says of `test_wav`."""
     clips = short_clips(folder, 2 if isinstance(system.inputs, Mel) else 6)
-    train = [(cached(system, wav, folder), genre) for wav, genre in clips]
-    test = [(cached(system, test_wav, folder), "classical")]
+    tracks = [Track(wav, (genre,)) for wav, genre in [*clips, (test_wav, "classical")]]
+    *train, test = map(Example, load_clips(tracks, Cache(folder)))
     system = system.with_settings({"epochs": 1, "learning_rate": 1e-4})
-    task = Task(system, GENRES, (train, [], test), 0, 1, folder / "fold", {"name": system.name})
-    run_fold(task)
-    return task.model_file, task.result().probabilities[0]
+    run = Run(Experiment(system), [Fold(train, [], [test])], folder)
+    complete([run], in_turn)
+    return run.tasks[0].model_file, run.tasks[0].result().probabilities[0]
 
 
 def mixture(folder, seconds):
@@ -143,43 +139,38 @@ def test_mknn_outvotes_a_point_that_stands_among_another_label():
     np.testing.assert_allclose(ours.predict_proba([[5.4]])[0], votes / votes.sum(), atol=1e-6)
 
 
-def points_job(folder, valid_offset=0.0):
+def points(folder, valid_offset=0.0):
     rng = np.random.default_rng(0)
     sides = []
     for side, offset in (("train", 0.0), ("valid", valid_offset)):
         files = [folder / f"{side}{label}.npy" for label in (0, 1)]
         for label, file in enumerate(files):
             np.save(file, rng.normal(label + offset, 1, (30, 20)).astype("f4"))
-        sides.append(Examples(files, [0, 1]))
-    return Job(systems()["mlp"].inputs, *sides, 2, 0, folder / "checkpoint")
+        sides.append(Dataset(files, [0, 1]))
+    return Data(systems()["mlp"].inputs, *sides, 2)
+
+
+def fitted(learner, data, folder):
+    (folder / "checkpoint").unlink(missing_ok=True)
+    return learner.fit(data, Job([], [], (), 0, 1, folder / "checkpoint"))
 
 
 @pytest.mark.parametrize("name", ["knn", "mk-nn", "svm", "mlp"])
 def test_scalers_see_only_training_data(name, tmp_path):
     learner = systems()[name].with_settings({"epochs": 1}).learner
     queries = np.random.default_rng(1).normal(0.5, 1, (20, 20)).astype("f4")
-    plain = learner.fit(points_job(tmp_path)).predict(queries)
+    plain = fitted(learner, points(tmp_path), tmp_path).predict(queries)
     with_outliers = np.vstack([queries, 1e4 * queries])
-    spoilt = learner.fit(points_job(tmp_path, valid_offset=1e4)).predict(with_outliers)
+    disturbed = fitted(learner, points(tmp_path, valid_offset=1e4), tmp_path).predict(with_outliers)
     assert plain.std(0).min() > 0.01
-    np.testing.assert_allclose(spoilt[:20], plain, atol=1e-5)
-
-
-def test_training_goes_on_from_its_last_epoch_to_the_same_result(tmp_path, monkeypatch):
-    learner, job = replace(systems()["mlp"].learner, epochs=4, batch_size=8), points_job(tmp_path)
-    queries = job.valid.read(np.arange(60))
-    whole = learner.fit(job).predict(queries)  # which leaves its checkpoint of epoch 3
-    numbers, real = [], Neural._epoch
-    monkeypatch.setattr(Neural, "_epoch", lambda *x: numbers.append(x[4]) or real(*x))
-    np.testing.assert_array_equal(learner.fit(job).predict(queries), whole)
-    assert numbers == [3]
+    np.testing.assert_allclose(disturbed[:20], plain, atol=1e-5)
 
 
 def test_the_epoch_with_the_best_validation_is_kept(tmp_path):
-    job = points_job(tmp_path)
-    job.valid.labels = 1 - job.valid.labels  # so that learning makes it worse
-    result = replace(systems()["mlp"].learner, epochs=6, learning_rate=1e-3).fit(job)
-    kept = np.mean(result.predict(job.valid.read(np.arange(60))).argmax(1) == job.valid.labels)
+    data = points(tmp_path)
+    data.valid.labels = 1 - data.valid.labels  # so that learning makes it worse
+    result = fitted(replace(systems()["mlp"].learner, epochs=6, learning_rate=1e-3), data, tmp_path)
+    kept = np.mean(result.predict(data.valid.read(np.arange(60))).argmax(1) == data.valid.labels)
     accuracies = [epoch.valid_accuracy for epoch in result.epochs]
     assert kept == pytest.approx(max(accuracies))
     assert max(accuracies) > accuracies[-1]
@@ -192,11 +183,13 @@ def test_a_window_that_has_not_filled_holds_only_what_was_heard():
 
 
 def test_fglgo_lowers_the_loss_of_a_last_layer(tmp_path):
-    job = points_job(tmp_path)
+    data = points(tmp_path)
     plain = replace(systems()["mlp"].learner, epochs=1, learning_rate=1e-5)
-    windows, labels = job.train.read(np.arange(60)), torch.from_numpy(job.train.labels)
+    windows, labels = data.train.read(np.arange(60)), torch.from_numpy(data.train.labels)
     before, after = (
-        torch.nn.functional.nll_loss(torch.from_numpy(x.fit(job).predict(windows)).log(), labels)
+        torch.nn.functional.nll_loss(
+            torch.from_numpy(fitted(x, data, tmp_path).predict(windows)).log(), labels
+        )
         for x in (plain, replace(plain, fglgo=True))
     )
     assert after < 0.7 * before

@@ -89,3 +89,10 @@ def prcnn(shape: Shape) -> Classifier:
     steps = nn.Sequential(nn.MaxPool1d(2), nn.BatchNorm1d(shape.bands), gru, _MEAN)
     width = widths[-1] * (shape.bands // 32) + gru.width
     return Classifier(Parallel([maps, steps]), width=width, shape=shape)
+
+
+def mlp(shape: Shape) -> Classifier:
+    scaler = nn.BatchNorm1d(shape.bands, affine=False, momentum=None)
+    return Classifier(
+        scaler, nn.Linear(shape.bands, 256), nn.ReLU(), width=256, shape=shape, dropout=0.5
+    )

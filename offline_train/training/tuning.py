@@ -1,4 +1,4 @@
-"""FGLGO over a learner's settings. Each candidate is a run, so a stopped search resumes."""
+"""FGLGO over a system's settings. Each candidate is a run, so a stopped search resumes."""
 
 import logging
 from collections.abc import Callable
@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from offline_train.experiments.experiment import Experiment, Run, complete
-from offline_train.experiments.report import answers_of
 from offline_train.optimise.geese import minimise
+from offline_train.training.crossval import Experiment, Run, complete
 from streamgenre.cluster import Spread
 
 log = logging.getLogger(__name__)
@@ -23,14 +22,14 @@ class Candidate(NamedTuple):
 def tune(
     experiment: Experiment,
     run_of: Callable[[Experiment], Run],
-    spread: Spread,
+    executor: Spread,
     *,
     geese: int,
     iterations: int,
 ) -> list[Candidate]:
     """Every candidate that was tried. The first has the experiment's own settings."""
     system = experiment.system
-    ranges = system.learner.tunable
+    ranges = system.tunable
     given = {name: system.settings[name] for name in ranges}
     # Logarithms of ratios to the given settings put those at the origin, where the geese drift.
     origin = np.array([given[name] or low for name, (low, _) in ranges.items()])
@@ -48,10 +47,9 @@ def tune(
         wanted = list(map(settings_at, flock))
         new = {repr(x): x for x in wanted if repr(x) not in tried}
         runs = [run_of(replace(experiment, system=system.with_settings(x))) for x in new.values()]
-        complete(runs, spread)
+        complete(runs, executor)
         for (key, settings), run in zip(new.items(), runs, strict=True):
-            right = [np.mean(x.probabilities.argmax(1) == x.labels) for x in answers_of(run)]
-            tried[key] = Candidate(settings, float(np.mean(right)))
+            tried[key] = Candidate(settings, run.accuracy()[0])
         log.info(
             "%d tried; the best has %.1f %%",
             len(tried),

@@ -1,1 +1,0 @@
-"""Training and measuring systems: augmentation, protocols, folds and reports."""

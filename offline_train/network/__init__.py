@@ -1,1 +1,0 @@
-"""The streaming DenseNet/BiLSTM network, and its export to a model file."""

@@ -1,0 +1,224 @@
+"""The system `default`: a new last layer on a frozen encoder. It needs no PyTorch."""
+
+import functools
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any, ClassVar
+
+import numpy as np
+from msgspec import Meta
+from msgspec.structs import replace
+from scipy.special import softmax
+
+from offline_train.data.excerpts import Sampling
+from offline_train.data.folds import Example, groups_of, stratified_parts
+from offline_train.data.labels import spelling_key
+from offline_train.data.track import Track
+from offline_train.errors import DataError
+from offline_train.evaluation import metrics
+from offline_train.training import linear
+from offline_train.training.features import read_features, run_model
+from offline_train.training.linear import Layer, Rows
+from offline_train.training.system import Job, System, Trained
+from streamgenre.arrays import Floats
+from streamgenre.errors import ModelError
+from streamgenre.model.file import ModelFile, model_path
+from streamgenre.model.runtime import Model
+
+FOLDS = 5
+
+_STRENGTH_FACTORS = (1, 10)  # cross-validation chooses between these multiples of `strength`
+_STEP_SECONDS = 6
+
+
+@dataclass(frozen=True)
+class Embeddings:
+    """A model's window embeddings, as features."""
+
+    path: str = field(repr=False)
+    model: str  # its name and digest
+    sample_rate: int
+    sampling: Sampling
+
+    def windows_of(self, seconds: Floats) -> np.ndarray:
+        return run_model(_base_model(self.path).graphs[0], seconds, _STEP_SECONDS)[2]
+
+
+@dataclass(frozen=True)
+class LastLayer(System):
+    """Fits a logistic regression on the embeddings of the model `base`.
+
+    With `keep_genres` the result has all of that model's genres, and starts from its layer.
+    """
+
+    name: str = "default"
+    base: str = "default"
+    keep_genres: bool = False
+    strength: Annotated[float, Meta(gt=0)] = linear.STRENGTH
+    # How many tracks a label has says nothing of how often they are played.
+    balance: Annotated[float, Meta(ge=0, le=1)] = 1.0
+    excerpts: Annotated[int, Meta(ge=1, le=50)] = 3
+
+    cross_validates: ClassVar[bool] = True
+
+    @property
+    def model(self) -> Model:
+        return _base_model(self.base)
+
+    @property
+    def tunable(self) -> Mapping[str, tuple[float, float]]:
+        return {"strength": (1e-4, 1), "balance": (0.05, 1)}
+
+    @property
+    def extractor(self) -> Embeddings:
+        card = self.model.card
+        sampling = Sampling(self.excerpts, card.window_seconds)
+        return Embeddings(self.base, self.model.version, card.sample_rate, sampling)
+
+    @property
+    def known_genres(self) -> tuple[str, ...]:
+        return self.model.genres if self.keep_genres else ()
+
+    @property
+    def pretrained_on(self) -> str:
+        return str(self.model.card.training_data.get("encoder_clips", ""))
+
+    def learns_from(self, track: Track) -> bool:
+        return bool(track.genres) or track.is_other
+
+    def check(self) -> None:
+        self._base_layer()
+
+    def fit(self, job: Job) -> Trained:
+        genres = list(dict.fromkeys([*self.known_genres, *job.genres]))
+        extractor = self.extractor
+        rows = Rows.of(
+            [read_features(x, extractor) for x in job.train],
+            metrics.targets_of([x.clip.track for x in job.train], genres),
+            1 / (1 + len(job.effects)),  # a track and its copies count once
+        )
+        validation = _CrossValidation(job, rows)
+        if len(validation.parts) < 2 and not self.keep_genres:
+            raise DataError("all tracks are by one artist, so none can be held out")
+        base_layer = self._base_layer(genres)
+        fit = functools.partial(
+            linear.fit_layer, balance=self.balance, prior=base_layer if self.keep_genres else None
+        )
+
+        strength, temperature, scores = self.strength, 1.0, {}
+        if len(validation.parts) > 1 and validation.rows.targets.any():
+            trials = []
+            for factor in _STRENGTH_FACTORS:
+                logits = validation.logits(functools.partial(fit, strength=factor * self.strength))
+                scale = 1.0 if self.keep_genres else linear.fit_temperature(logits, validation.rows)
+                loss = linear.log_loss(logits / scale, validation.rows)
+                trials.append((loss, factor * self.strength, scale, logits / scale))
+            _, strength, temperature, logits = min(trials, key=lambda trial: trial[0])
+            scores = self._scores(validation, logits, genres)
+        layer = fit(rows, strength=strength).scaled(temperature)
+
+        def predict(example: Example) -> np.ndarray:
+            return softmax(layer(read_features(example, extractor)), 1)
+
+        def export() -> ModelFile:
+            base = self.model.file
+            card = replace(
+                base.card,
+                genres=tuple(genres),
+                temperature=temperature,
+                training_data={"from": base.card.name},
+                scores=scores,
+            )
+            return base._replace(card=card, head=linear.with_layer(base.head, layer))
+
+        return Trained(genres, predict, export, layer.weight.size + layer.bias.size)
+
+    def _base_rows(self, genres: list[str]) -> np.ndarray:
+        """Each genre's place in the base model, or -1."""
+        places = {spelling_key(genre): n for n, genre in enumerate(self.model.genres)}
+        return np.array([places.get(spelling_key(genre), -1) for genre in genres])
+
+    def _base_layer(self, genres: list[str] | None = None) -> Layer:
+        """The base model's layer for `genres`. One that it lacks gets the mean of all."""
+        layer = linear.read_layer(self.model.file.head)
+        if layer is None:
+            raise ModelError(f"{self.model.path}: this kind of model cannot take new labels")
+        places = self._base_rows(genres or list(self.model.genres))
+        return Layer(*(np.concatenate([x, x.mean(0, keepdims=True)])[places] for x in layer))
+
+    def _scores(
+        self, validation: "_CrossValidation", logits: np.ndarray, genres: list[str]
+    ) -> dict[str, Any]:
+        """The cross-validated accuracy, and the base model's on the tracks whose genre it has."""
+        targets, correct = validation.targets, validation.is_correct(logits)
+        accuracy, *interval = validation.mean(correct, targets.any(1))
+        scores: dict[str, Any] = {
+            "accuracy": accuracy,
+            "interval": interval,
+            "measured_by": f"{len(validation.parts)}-fold cross-validation, split by artist",
+            "per_label": {
+                genre: round(float(correct[own].mean()), 4)
+                for genre, own in zip(genres, targets.T, strict=True)
+                if own.any()
+            },
+        }
+        known = self._base_rows(genres) >= 0
+        shared = targets[:, known].any(1)
+        if known.sum() > 1 and shared.any():
+            base_logits = self._base_layer(genres)(validation.rows.embeddings)
+            base_correct = validation.is_correct(np.where(known, base_logits, -np.inf))
+            scores["base"] = {
+                "name": self.model.card.name,
+                "tracks": int(shared.sum()),
+                "accuracy": validation.mean(base_correct, shared)[0],
+                "gain": validation.mean(correct.astype(int) - base_correct, shared),
+            }
+        return scores
+
+
+class _CrossValidation:
+    """Predictions for each training clip from a layer that was fitted without its artist."""
+
+    def __init__(self, job: Job, rows: Rows) -> None:
+        first = {x.clip: n for n, x in reversed(list(enumerate(job.train)))}  # the original
+        clips = job.train_clips
+        self.artists = groups_of(clips)
+        self.parts = stratified_parts(list(map(Example, clips)), self.artists, FOLDS, job.seed)
+        self.folds = np.empty(len(clips), int)
+        for number, part in enumerate(self.parts):
+            self.folds[part] = number
+        fold_of = dict(zip(clips, self.folds, strict=True))
+        row_folds = np.array([fold_of[x.clip] for x in job.train])[rows.tracks]
+        tested = np.isin(rows.tracks, list(first.values()))
+        self._training = rows, row_folds
+        self.rows, self._row_folds = rows.where(tested), row_folds[tested]
+        self._starts = np.unique(self.rows.tracks, return_index=True)[1]
+        self.targets = self.rows.targets[self._starts]
+
+    def logits(self, fit: Callable[[Rows], Layer]) -> np.ndarray:
+        rows, row_folds = self._training
+        logits = np.empty(self.rows.targets.shape)
+        for number in range(len(self.parts)):
+            held = self._row_folds == number
+            logits[held] = fit(rows.where(row_folds != number))(self.rows.embeddings[held])
+        return logits
+
+    def is_correct(self, logits: np.ndarray) -> np.ndarray:
+        windows = np.split(softmax(logits, 1), self._starts[1:])
+        return metrics.is_correct(
+            np.array(list(map(metrics.track_probabilities, windows))), self.targets
+        )
+
+    def mean(self, values: np.ndarray, chosen: np.ndarray) -> list[float]:
+        return metrics.cross_validated(values[chosen], self.folds[chosen], self.artists[chosen])
+
+
+def _base_model(name: str) -> Model:
+    path = model_path(name)
+    return _loaded(path, path.stat().st_mtime_ns if path.exists() else 0)
+
+
+@functools.lru_cache(2)
+def _loaded(path: Path, modified: int) -> Model:
+    return Model(path)

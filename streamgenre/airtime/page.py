@@ -6,7 +6,7 @@ from html import escape
 from itertools import cycle
 from typing import TextIO
 
-from streamgenre.airtime.shares import GAP
+from streamgenre.airtime.history import GAP
 from streamgenre.analysis.estimate import MUSIC, UNKNOWN
 from streamgenre.analysis.segments import Segment
 from streamgenre.tables import clock_time, printable

@@ -1,141 +1,144 @@
-"""A report on a span of the ledger, in each of its formats."""
+"""A report on a span of the ledger, and its text formats: table, CSV and JSON."""
 
-import time
-from collections.abc import Iterator, Sequence
+import functools
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import tzinfo
-from itertools import islice, pairwise
-from typing import TextIO
+from typing import Literal, TextIO
 
 import msgspec
 import numpy as np
 
 from streamgenre import tables
 from streamgenre.airtime import periods
-from streamgenre.airtime.ledger import DAY, QUARTER, Ledger
-from streamgenre.airtime.page import Page
-from streamgenre.airtime.shares import GAP, Shares, shares_of
-from streamgenre.analysis.estimate import MUSIC, NO_GENRE
-from streamgenre.analysis.segments import Segment
+from streamgenre.airtime.history import History, plays
+from streamgenre.airtime.shares import STATES, Shares, shares_of
+from streamgenre.airtime.spans import Span, merged, within
 
-MAX_DRAWN_SEGMENTS = 3_000
+Content = Literal["shares", "segments", "alarms", "plays"]
 
-_MAX_DRAWN_COLUMNS = 120
+_HEADERS = {
+    "segments": ("source", "start", "end", "seconds", "state", "genre", "title"),
+    "alarms": ("source", "kind", "start", "end", "duration_seconds", "ending", "message"),
+    "plays": ("source", "start", "end", "seconds", "genre", "title"),
+}
+_FOREVER = 1 << 62
 
 
 class Report:
+    """Which sources, span, periods, days and hours a report covers.
+
+    An open end of the span reaches as far as there is something to say.
+    """
+
     def __init__(
         self,
-        ledger: Ledger,
-        sources: Sequence[str],
+        sources: Sequence[History],
         span: tuple[int | None, int | None],
-        period: periods.Period,
+        period: periods.Period | Literal["total"],
         zone: tzinfo | None,
+        daypart: periods.Daypart | None = None,
     ) -> None:
-        """An open end of `span` reaches as far as the record does."""
-        self._ledger, self._period, self._zone = ledger, period, zone
-        self._now = int(time.time())
-        extents = [ledger.extent(source) for source in sources]
-        first = periods.period_start(min(start for start, _ in extents), period, zone)
-        last = max(end for _, end in extents)
-        start = max(first, span[0] or first)
-        end = min(max(last, self._now), span[1]) if span[1] else last
-        self._edges = periods.edges(start, -(-end // QUARTER) * QUARTER, period, zone)
-        has_periods = len(self._edges) > 1
-        self._shares = [
-            shares_of(ledger, x, self._edges, self._now) for x in sources if has_periods
-        ]
-        self._genres = sorted({genre for shares in self._shares for genre in shares.genres})
-        self._moments = [self._moment(edge) for edge in self._edges]
+        self.sources, self.asked, self.period = sources, span, period
+        self.zone, self.daypart = zone, daypart
+        start = -_FOREVER if span[0] is None else span[0]
+        end = _FOREVER if span[1] is None else span[1]
+        self.extent = merged(x for source in sources for x in source.extent(start, end))
+        self._limits = (start, self.extent[-1][1] if self.extent else start)
+        # An alarm may be a moment newer than its source's last segment.
+        widened = list(within(merged((a, b + 60) for a, b in self.extent), [(start, end)]))
+        self.counted = daypart.spans(widened, zone) if daypart else widened
 
-    def write(self, out: TextIO, form: str) -> None:
-        if form == "json":
-            encoded = (
-                msgspec.json.encode(x).decode() for s in self._shares for x in self._objects(s)
-            )
-            out.write("[" + ",\n".join(encoded) + "]\n")
-        elif form == "html":
-            self._write_page(out)
-        else:
-            rows = (row for shares in self._shares for row in self._rows(shares))
-            (tables.write_csv if form == "csv" else tables.write_table)(out, self._header(), rows)
+    def periods(self, period: periods.Period | Literal["total"]) -> list[Span]:
+        if period == "total":
+            return [(self.extent[0][0], self.extent[-1][1])] if self.extent else []
+        return list(within(periods.covering(self.extent, period, self.zone), [self._limits]))
 
-    def write_segments(self, out: TextIO, form: str) -> None:
-        header = ("source", "start", "end", "seconds", "state", "genre", "title")
-        rows = (
-            (shares.source, self._moment(x.start), self._moment(x.end), x.end - x.start, *x[2:])
-            for shares in self._shares
-            for x in self._with_gaps(shares.source)
+    @functools.cached_property
+    def shares(self) -> list[tuple[History, Shares]]:
+        """The sources that have something to say, each with its shares."""
+        spans = self.periods(self.period)
+        found = ((source, shares_of(source, spans, self.counted)) for source in self.sources)
+        return [(source, shares) for source, shares in found if shares.total.any()]
+
+    @property
+    def genres(self) -> list[str]:
+        return sorted({genre for _, shares in self.shares for genre in shares.genres})
+
+    def describe_span(self) -> str:
+        """The span that was asked for. Where it is open, the record's own limit stands in."""
+        own = (self.extent[0][0], self.extent[-1][1]) if self.extent else (None, None)
+        limits = [y if x is None else x for x, y in zip(self.asked, own, strict=True)]
+        style = "%Y-%m-%d %H:%M" + (":%S" if any(x and x % 60 for x in limits) else "")
+        return " ".join(
+            f"{word} {periods.local(moment, self.zone):{style}}"
+            for word, moment in zip(("from", "to"), limits, strict=True)
+            if moment is not None
         )
+
+    def write(self, out: TextIO, content: Content, form: str) -> None:
+        """Write the report as a "table", as "csv" or as "json"."""
+        header: Sequence[str]
+        if content == "shares":
+            if form == "json":
+                _write_json(out, self._share_objects())
+                return
+            header = ["source", "start", "seconds", *(f"{x} %" for x in (*STATES, *self.genres))]
+            rows = self._share_rows(with_totals=form == "table")
+        else:
+            header, rows = _HEADERS[content], self._listing(content, form)
         if form == "json":
-            out.write("[")
-            for index, row in enumerate(rows):
-                fields = msgspec.json.encode(dict(zip(header, row, strict=True))).decode()
-                out.write(",\n" + fields if index else fields)
-            out.write("]\n")
+            _write_json(out, (dict(zip(header, row, strict=True)) for row in rows))
         else:
             (tables.write_csv if form == "csv" else tables.write_table)(out, header, rows)
 
-    def _moment(self, timestamp: int) -> str:
-        return periods.local(timestamp, self._zone).isoformat()
+    def _iso(self, timestamp: int) -> str:
+        return periods.local(timestamp, self.zone).isoformat()
 
-    def _with_gaps(self, source: str) -> Iterator[Segment]:
-        reached = None
-        for segment in self._ledger.segments(source, self._edges[0], self._edges[-1]):
-            if reached is not None and segment.start > reached:
-                yield Segment(reached, segment.start, GAP, NO_GENRE)
-            reached = segment.end
-            yield segment
-
-    def _header(self) -> list[str]:
-        states = self._shares[0].states if self._shares else ()
-        return ["source", "start", "seconds", *(f"{name} %" for name in (*states, *self._genres))]
-
-    def _rows(self, shares: Shares) -> Iterator[list[object]]:
-        total = shares.total
-        columns = [
-            *shares.states.values(),
-            *(shares.genres.get(x, 0 * total) for x in self._genres),
-        ]
-        percents = (
-            (100 * np.column_stack(columns) / np.maximum(total, 1)[:, None]).round(1).tolist()
-        )
-        for start, seconds, row in zip(self._moments, total.tolist(), percents, strict=False):
-            if seconds:
-                yield [shares.source, start, seconds, *row]
-
-    def _objects(self, shares: Shares) -> Iterator[dict[str, object]]:
-        values = np.column_stack([shares.total, *shares.states.values(), *shares.genres.values()])
-        for (start, end), (total, *row) in zip(
-            pairwise(self._moments), values.tolist(), strict=True
-        ):
-            if total:
-                yield {
-                    "source": shares.source,
-                    "start": start,
-                    "end": end,
-                    "seconds": total,
-                    "states": dict(zip(shares.states, row, strict=False)),
-                    "genres": dict(zip(shares.genres, row[len(shares.states) :], strict=True)),
-                }
-
-    def _write_page(self, out: TextIO) -> None:
-        start, end = self._edges[0], self._edges[-1]
-        style = "%Y-%m-%d %H:%M:%S" if end - start > DAY else "%a %H:%M:%S"
-        first, last = (periods.local(moment, self._zone) for moment in (start, end))
-        title = f"Airtime from {first:%Y-%m-%d %H:%M} to {last:%Y-%m-%d %H:%M %Z}"
-        page = Page(out, title, lambda moment: periods.local(moment, self._zone).strftime(style))
-        for shares in self._shares:
-            page.heading(shares.source)
-            labelled = shares.genres | {x: v for x, v in shares.states.items() if x != MUSIC}
-            segments = list(islice(self._with_gaps(shares.source), MAX_DRAWN_SEGMENTS + 1))
-            if detailed := len(segments) <= MAX_DRAWN_SEGMENTS:
-                page.timeline(segments, start, end)
+    def _listing(self, content: Content, form: str) -> Iterator[Sequence[object]]:
+        iso = functools.lru_cache(2)(self._iso)  # most rows start where the last one ended
+        for source in self.sources:
+            name = source.name
+            if content == "alarms":
+                for kind, start, end, message, ending in source.alarms(self.counted):
+                    until = iso(end) if ending != "active" else None if form == "json" else ""
+                    yield name, kind, iso(start), until, end - start, ending, message
+            elif content == "plays":
+                for start, end, title, label in plays(source.segments(self.counted)):
+                    yield name, iso(start), iso(end), end - start, label, title
             else:
-                firsts = range(0, len(self._edges) - 1, -(-len(self._edges) // _MAX_DRAWN_COLUMNS))
-                merged = {x: np.add.reduceat(v, firsts).tolist() for x, v in labelled.items()}
-                page.stacked([*(self._edges[index] for index in firsts), end], merged)
-            page.legend({label: int(values.sum()) for label, values in labelled.items()})
-            rows = (row[1:] for row in self._rows(shares))
-            page.table(f"Shares per {self._period}", self._header()[1:], rows)
-            if detailed:
-                page.segment_table(segments)
+                for start, end, *rest in source.segments(self.counted):
+                    yield name, iso(start), iso(end), end - start, *rest
+
+    def _share_rows(self, *, with_totals: bool) -> Iterator[Sequence[object]]:
+        iso, genres = functools.cache(self._iso), self.genres
+        for source, shares in self.shares:
+            rows = zip(
+                shares.periods, shares.total.tolist(), shares.percents(genres).tolist(), strict=True
+            )
+            yield from ([source.name, iso(span[0]), n, *row] for span, n, row in rows if n)
+            if with_totals and np.count_nonzero(shares.total) > 1:
+                percents = shares.summed().percents(genres)[0].tolist()
+                yield [source.name, "total", int(shares.total.sum()), *percents]
+
+    def _share_objects(self) -> Iterator[dict[str, object]]:
+        iso = functools.cache(self._iso)
+        for source, shares in self.shares:
+            columns = [shares.total, *shares.states.values(), *shares.genres.values()]
+            rows = zip(shares.periods, np.column_stack(columns).tolist(), strict=True)
+            for (start, end), (total, *row) in rows:
+                if total:
+                    yield {
+                        "source": source.name,
+                        "start": iso(start),
+                        "end": iso(end),
+                        "seconds": total,
+                        "states": dict(zip(STATES, row, strict=False)),
+                        "genres": dict(zip(shares.genres, row[len(STATES) :], strict=True)),
+                    }
+
+
+def _write_json(out: TextIO, objects: Iterable[object]) -> None:
+    out.write("[")
+    for index, item in enumerate(objects):
+        out.write((",\n" if index else "") + msgspec.json.encode(item).decode())
+    out.write("]\n")

@@ -1,20 +1,23 @@
-"""Seconds of each state and genre, per source and period."""
+"""Seconds of each state and genre, for one source in each period of a report."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from streamgenre.airtime.ledger import COUNT_TYPE, QUARTER, QUARTERS_PER_DAY, Ledger
+from streamgenre.airtime.history import GAP, History
+from streamgenre.airtime.spans import Span, within
 from streamgenre.analysis.estimate import ALL_STATES, MUSIC
+from streamgenre.html.charts import Column
 
-GAP = "gap"  # time in which the daemon did not run
+STATES = (*ALL_STATES, GAP)
 
 
 @dataclass(frozen=True)
 class Shares:
-    """One source. Each array has a value per period. The genres divide the state `music`."""
+    """Each array has a value for each period. The genres divide the state `music`."""
 
-    source: str
+    periods: Sequence[Span]
     states: dict[str, np.ndarray]
     genres: dict[str, np.ndarray]
 
@@ -22,28 +25,48 @@ class Shares:
     def total(self) -> np.ndarray:
         return np.asarray(sum(self.states.values()))
 
+    @property
+    def by_label(self) -> dict[str, np.ndarray]:
+        """The genres and the other states, which together make the whole."""
+        found = dict(self.genres)
+        for state in self.states.keys() - {MUSIC}:
+            found[state] = self.states[state] + found.get(state, 0)
+        return found
 
-def shares_of(ledger: Ledger, source: str, edges: list[int], now: int) -> Shares:
-    """`edges` are on quarter hours. Time before the source's first record is no gap."""
-    first = edges[0] // QUARTER
-    first_day = first // QUARTERS_PER_DAY
-    days = (edges[-1] - 1) // QUARTER // QUARTERS_PER_DAY - first_day + 1
-    by_label: dict[tuple[str, str], np.ndarray] = {}
-    for day, state, genre, blob in ledger.totals(source, edges[0], edges[-1]):
-        if (state, genre) not in by_label:
-            by_label[state, genre] = np.zeros((days, QUARTERS_PER_DAY), np.int64)
-        by_label[state, genre][day - first_day] = np.frombuffer(blob, COUNT_TYPE)
+    def label_totals(self) -> dict[str, int]:
+        return {label: int(own.sum()) for label, own in self.by_label.items() if own.any()}
 
-    places = np.array(edges) // QUARTER - first_day * QUARTERS_PER_DAY
-    states = {state: np.zeros(len(edges) - 1, np.int64) for state in ALL_STATES}
+    def summed(self) -> "Shares":
+        """All the periods as one."""
+        states, genres = (
+            {name: own.sum(keepdims=True) for name, own in x.items()}
+            for x in (self.states, self.genres)
+        )
+        return Shares([(self.periods[0][0], self.periods[-1][1])], states, genres)
+
+    def percents(self, genres: Sequence[str]) -> np.ndarray:
+        """A row for each period, with a column for each state and then for each of `genres`."""
+        total = self.total
+        columns = [*self.states.values(), *(self.genres.get(x, 0 * total) for x in genres)]
+        return np.asarray(100 * np.column_stack(columns) / np.maximum(total, 1)[:, None]).round(1)
+
+    def columns(self) -> list[Column]:
+        labelled = {label: own.tolist() for label, own in self.by_label.items()}
+        return [
+            Column(*span, {label: own[index] for label, own in labelled.items() if own[index]})
+            for index, span in enumerate(self.periods)
+        ]
+
+
+def shares_of(history: History, periods: Sequence[Span], counted: Sequence[Span]) -> Shares:
+    """Add up the parts of each period that lie in the `counted` spans."""
+    states = {state: np.zeros(len(periods), np.int64) for state in STATES}
     genres = {}
-    for (state, genre), quarters in sorted(by_label.items()):
-        seconds = np.add.reduceat(quarters.ravel()[: places[-1]], places[:-1])
-        states[state] += seconds
-        if state == MUSIC and seconds.any():
-            genres[genre] = seconds
-    began, ended = ledger.extent(source)
-    # A running daemon's last seconds are not written yet.
-    elapsed = np.diff(np.clip(edges, began, ended if now - ended <= 10 else now))
-    states[GAP] = np.maximum(0, elapsed - sum(states.values()))
-    return Shares(source, states, genres)
+    if parts := list(within(periods, counted)):
+        owners = np.array(periods)[:, 1].searchsorted(np.array(parts)[:, 0], "right")
+        for (state, genre), seconds in sorted(history.seconds(parts).items()):
+            summed = np.bincount(owners, seconds, len(periods)).astype(np.int64)
+            states[state] += summed
+            if state == MUSIC and summed.any():
+                genres[genre] = summed
+    return Shares(periods, states, genres)

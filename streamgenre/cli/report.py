@@ -1,47 +1,36 @@
-import argparse
-import contextlib
-import sqlite3
+"""`streamgenre report`: shares, segments, alarms or the play log from the ledger."""
 
-from streamgenre.airtime.ledger import FILE_NAME, Ledger
-from streamgenre.airtime.periods import parse_moment
-from streamgenre.airtime.report import Report
-from streamgenre.cli.options import settings_from
-from streamgenre.cli.shell import output, output_format
-from streamgenre.config.values import parse_timezone, state_folder, suggestion
-from streamgenre.errors import ConfigError, LedgerError
+import argparse
+import logging
+
+from streamgenre.airtime.history import select
+from streamgenre.airtime.ledger import Ledger
+from streamgenre.airtime.periods import Daypart, parse_span
+from streamgenre.airtime.report import Content, Report
+from streamgenre.cli.helpers import output, output_format, settings_from
+from streamgenre.config.values import parse_timezone, state_folder
+
+log = logging.getLogger(__name__)
+
+_LISTS: tuple[Content, ...] = ("segments", "alarms", "plays")
 
 
 def main(options: argparse.Namespace) -> int:
     settings = settings_from(options)
     folder, zone = state_folder(settings.state_dir), parse_timezone(settings.timezone)
-    start = parse_moment(options.start, zone, "--from") if options.start else None
-    end = parse_moment(options.end, zone, "--to", end_of_day=True) if options.end else None
-    if start and end and end <= start:
-        raise ConfigError("--to must be later than --from")
-    if not (folder / FILE_NAME).exists():
-        raise LedgerError(
-            f"{folder}: no ledger is there; name its folder with --state-dir "
-            "(the service's is /var/lib/streamgenre)"
-        )
-    form = output_format(options)
-    try:
-        with contextlib.closing(Ledger(folder)) as ledger:
-            report = Report(
-                ledger, _sources(ledger, options.source), (start, end), options.by, zone
-            )
-            with output(options) as out:
-                listing = options.segments and form != "html"
-                (report.write_segments if listing else report.write)(out, form)
-    except sqlite3.Error as error:
-        raise LedgerError(f"{folder / FILE_NAME}: cannot read the ledger: {error}") from None
+    span = parse_span(options.start, options.end, zone)
+    daypart = Daypart.parse(options.days, options.hours) if options.days or options.hours else None
+    listed = [name for name in _LISTS if getattr(options, name)]
+    content: Content = listed[0] if listed else "shares"
+    inputs = [options.config] if options.config else []
+    with Ledger(folder) as ledger, output(options, inputs) as out:
+        report = Report(select(ledger, options.source), span, options.by, zone, daypart)
+        if (form := output_format(options)) == "html":
+            from streamgenre.airtime.html_report import write_html
+
+            write_html(out, report, content)
+        else:
+            report.write(out, content, form)
+        if not (report.shares if content == "shares" else report.counted):
+            log.warning("nothing was recorded %s", report.describe_span())
     return 0
-
-
-def _sources(ledger: Ledger, wanted: list[str] | None) -> list[str]:
-    if not (known := ledger.sources()):
-        raise LedgerError(f"{ledger.path}: nothing has been recorded yet")
-    for name in wanted or ():
-        if name not in known:
-            hint = suggestion(name, known) or f"; it has {', '.join(known)}"
-            raise LedgerError(f"the ledger has no source {name!r}{hint}")
-    return wanted or known

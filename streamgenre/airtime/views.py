@@ -1,0 +1,89 @@
+"""What the web page shows of the ledger and the recordings, as values that are ready for JSON.
+
+Each function opens the ledger in `folder`, the state directory, and may raise LedgerError.
+"""
+
+import time
+from collections.abc import Iterable
+from datetime import tzinfo
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+from streamgenre.airtime import periods
+from streamgenre.airtime.history import histories, plays, select
+from streamgenre.airtime.html_report import clock_axis
+from streamgenre.airtime.ledger import FILE_NAME, Ledger
+from streamgenre.airtime.shares import shares_of
+from streamgenre.airtime.spans import merged
+from streamgenre.analysis.segments import Segment
+from streamgenre.html.charts import label_of, stacked
+from streamgenre.html.palette import colours
+from streamgenre.recording.clip import Clip, recorded_parts
+from streamgenre.recording.store import recordings_folder
+
+
+def sources(folder: Path) -> list[dict[str, Any]]:
+    """Every source in the ledger, with the limits of its record."""
+    if not (folder / FILE_NAME).exists():
+        return []
+    with Ledger(folder) as ledger:
+        return [
+            {
+                "name": x.name,
+                "node": x.node,
+                "first": x.first,
+                "last": x.last,
+                "retired": x.retired,
+                "replay": x.kind != "live",
+            }
+            for x in histories(ledger)
+        ]
+
+
+def last_hour(folder: Path) -> dict[str, Any]:
+    """The segments of every source that has any in the last hour."""
+    end = int(time.time())
+    start, found = end - periods.HOUR, {}
+    if (folder / FILE_NAME).exists():
+        with Ledger(folder) as ledger:
+            found = {x.name: _objects(x.segments([(start, end)])) for x in histories(ledger)}
+    labels = {segment["label"] for own in found.values() for segment in own}
+    shown = {name: own for name, own in found.items() if own}
+    return {"start": start, "end": end, "sources": shown, "colours": colours(labels)}
+
+
+def span(folder: Path, name: str, start: int, end: int, zone: tzinfo | None) -> dict[str, Any]:
+    """All that is known about one source in a span, such as a day."""
+    whole = [(start, end)]
+    with Ledger(folder) as ledger:
+        (source,) = select(ledger, [name])
+        segments, alarms = list(source.segments(whole)), source.alarms(whole)
+        hours = shares_of(source, list(pairwise(periods.edges(start, end, "hour", zone))), whole)
+    parts = recorded_parts(recordings_folder(folder), source.key, start, end)
+    played = list(plays(segments))
+    return {
+        "source": source.name,
+        "start": start,
+        "end": end,
+        "replay": source.kind != "live",
+        "segments": _objects(segments),
+        "alarms": [alarm._asdict() for alarm in alarms],
+        "hours": [column._asdict() for column in hours.columns()],
+        "totals": hours.label_totals(),
+        "plays": [play._asdict() for play in played],
+        "recorded": merged((part.start, part.end) for part in parts),
+        "colours": colours({*map(label_of, segments), *(play.label for play in played)}),
+        "hours_chart": str(stacked(hours.columns(), clock_axis(start, end, zone))),
+    }
+
+
+def clip(folder: Path, name: str, start: int, end: int) -> Clip:
+    """A source's recorded audio. Raises AudioError if the span has none."""
+    with Ledger(folder) as ledger:
+        (source,) = select(ledger, [name])
+    return Clip(recordings_folder(folder), source.key, start, end)
+
+
+def _objects(segments: Iterable[Segment]) -> list[dict[str, Any]]:
+    return [segment._asdict() | {"label": label_of(segment)} for segment in segments]

@@ -12,12 +12,11 @@ from typing import Any
 
 from streamgenre.airtime import periods
 from streamgenre.airtime.history import histories, plays, select
-from streamgenre.airtime.html_report import clock_axis
 from streamgenre.airtime.ledger import FILE_NAME, Ledger
 from streamgenre.airtime.shares import shares_of
 from streamgenre.airtime.spans import merged
 from streamgenre.analysis.segments import Segment
-from streamgenre.html.charts import label_of, stacked
+from streamgenre.html.charts import label_of
 from streamgenre.html.palette import colours
 from streamgenre.recording.clip import Clip, recorded_parts
 from streamgenre.recording.store import recordings_folder
@@ -42,15 +41,18 @@ def sources(folder: Path) -> list[dict[str, Any]]:
 
 
 def last_hour(folder: Path) -> dict[str, Any]:
-    """The segments of every source that has any in the last hour."""
+    """The last hour's segments of the sources that have any, and every source's alarms and node."""
     end = int(time.time())
-    start, found = end - periods.HOUR, {}
+    hour = [(end - periods.HOUR, end)]
+    segments, alarms, nodes = {}, {}, {}
     if (folder / FILE_NAME).exists():
         with Ledger(folder) as ledger:
-            found = {x.name: _objects(x.segments([(start, end)])) for x in histories(ledger)}
-    labels = {segment["label"] for own in found.values() for segment in own}
-    shown = {name: own for name, own in found.items() if own}
-    return {"start": start, "end": end, "sources": shown, "colours": colours(labels)}
+            for source in histories(ledger):
+                if own := _objects(source.segments(hour)):
+                    segments[source.name] = own
+                alarms[source.name] = [alarm._asdict() for alarm in source.alarms(hour)]
+                nodes[source.name] = source.node
+    return {"start": hour[0][0], "end": end, "sources": segments, "alarms": alarms, "nodes": nodes}
 
 
 def span(folder: Path, name: str, start: int, end: int, zone: tzinfo | None) -> dict[str, Any]:
@@ -74,7 +76,6 @@ def span(folder: Path, name: str, start: int, end: int, zone: tzinfo | None) -> 
         "plays": [play._asdict() for play in played],
         "recorded": merged((part.start, part.end) for part in parts),
         "colours": colours({*map(label_of, segments), *(play.label for play in played)}),
-        "hours_chart": str(stacked(hours.columns(), clock_axis(start, end, zone))),
     }
 
 

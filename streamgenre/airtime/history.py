@@ -18,6 +18,7 @@ from streamgenre.airtime.ledger import (
     REPLAY_PREFIX,
     Alarm,
     Ledger,
+    Registration,
     SourceKind,
 )
 from streamgenre.airtime.spans import Span, merged, within, without
@@ -54,6 +55,7 @@ class History:
     name: str
     node: str
     kind: SourceKind
+    alarms_since: int
     first: int
     last: int
     retirements: list[Span]
@@ -154,13 +156,13 @@ def histories(ledger: Ledger) -> list[History]:
     for key in keys:
         plain = key.removeprefix(REPLAY_PREFIX)
         name = key if plain in keys or plain in registered else plain
-        node, kind = registered.get(key, ("", "live"))
+        node, kind, since = registered.get(key, Registration("", "live", now))
         first, last = ledger.first_start(key) or 0, ledger.last_end(key) or 0
         retirements = [(a, now + DAY if b is None else b) for a, b in ledger.retirements(key)]
         # Format 1 notes no retirements, but a source was retired if the others went on without it.
         if key not in registered and newest - last > _LEFT_BEHIND_SECONDS:
             retirements.append((last, now + DAY))
-        found.append(History(ledger, key, name, node, kind, first, last, retirements, now))
+        found.append(History(ledger, key, name, node, kind, since, first, last, retirements, now))
     return sorted(found, key=lambda history: history.name)
 
 

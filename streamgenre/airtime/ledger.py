@@ -36,7 +36,8 @@ _FORMAT_2_TABLES = (
     """alarms (source TEXT NOT NULL, kind TEXT NOT NULL, start INTEGER NOT NULL,
         end INTEGER NOT NULL, message TEXT NOT NULL, ending TEXT NOT NULL,
         PRIMARY KEY (source, start, kind))""",
-    "sources (source TEXT PRIMARY KEY, node TEXT NOT NULL, kind TEXT NOT NULL)",
+    """sources (source TEXT PRIMARY KEY, node TEXT NOT NULL, kind TEXT NOT NULL,
+        since INTEGER NOT NULL)""",
     "retirements (source TEXT NOT NULL, start INTEGER NOT NULL, end INTEGER)",
 )
 _LENGTHEN = """
@@ -45,6 +46,9 @@ UPDATE segments SET end = ?3 WHERE rowid = (
     WHERE source = ?1 AND end = ?2 AND state = ?4 AND genre = ?5 AND title = ?6
     AND start / 86400 = ?2 / 86400
 )"""
+_REGISTER = """
+INSERT INTO sources VALUES (?1, ?2, ?3, ?4)
+ON CONFLICT (source) DO UPDATE SET node = ?2, kind = ?3, since = min(since, ?4)"""
 # Hops from key to key in the index, where DISTINCT would read all of it.
 _KEYS = """
 WITH RECURSIVE keys (key) AS (
@@ -56,14 +60,24 @@ _FOREVER = 1 << 62
 
 
 class Alarm(NamedTuple):
-    """`end` is the last time that an active alarm was seen. One that `stopped` was never cleared,
-    because its daemon or source was stopped first."""
+    """One alarm, from when it was raised until it ended or, while active, was last seen.
+
+    One that `stopped` was never cleared, because its daemon or source was stopped first.
+    """
 
     kind: str
     start: int
     end: int
     message: str
     ending: Literal["active", "cleared", "stopped"]
+
+
+class Registration(NamedTuple):
+    """Which daemon last logged a source, and since when its alarms are logged."""
+
+    node: str
+    kind: SourceKind
+    since: int
 
 
 class Ledger:
@@ -104,10 +118,10 @@ class Ledger:
         """The sources that have segments, as they are stored."""
         return [key for (key,) in self._db.execute(_KEYS)]
 
-    def registered(self) -> dict[str, tuple[str, SourceKind]]:
-        """Each source's node and kind. Format 1 did not store them."""
-        rows = self._db.execute("SELECT source, node, kind FROM sources")
-        return {key: (node, kind) for key, node, kind in rows}
+    def registered(self) -> dict[str, Registration]:
+        """The sources that a daemon has started on. Format 1 did not store this."""
+        rows = self._db.execute("SELECT source, node, kind, since FROM sources")
+        return {key: Registration(*rest) for key, *rest in rows}
 
     def retirements(self, key: str) -> list[tuple[int, int | None]]:
         """When the source was in no daemon's settings. The last one may have no end yet."""
@@ -177,7 +191,7 @@ class Ledger:
 
     def register(self, key: str, node: str, kind: SourceKind, now: int) -> None:
         """Note that a daemon starts on a source. A replay replaces any that reaches past `now`."""
-        self._db.execute("REPLACE INTO sources VALUES (?,?,?)", (key, node, kind))
+        self._db.execute(_REGISTER, (key, node, kind, now))
         query = "UPDATE alarms SET ending = 'stopped' WHERE source = ? AND ending = 'active'"
         self._db.execute(query, (key,))
         if kind != "live":

@@ -69,6 +69,14 @@ class Report:
         own = (self.extent[0][0], self.extent[-1][1]) if self.extent else (None, None)
         limits = [y if x is None else x for x, y in zip(self.asked, own, strict=True)]
         style = "%Y-%m-%d %H:%M" + (":%S" if any(x and x % 60 for x in limits) else "")
+        start, end = limits
+        if (
+            start
+            and end
+            and all(periods.period_start(x, "day", self.zone) == x for x in (start, end))
+        ):
+            first, last = (periods.local(x, self.zone).date() for x in (start, end - 1))
+            return f"on {first}" if first == last else f"from {first} to {last}"
         return " ".join(
             f"{word} {periods.local(moment, self.zone):{style}}"
             for word, moment in zip(("from", "to"), limits, strict=True)

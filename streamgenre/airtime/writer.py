@@ -10,7 +10,7 @@ from pathlib import Path
 
 import msgspec
 
-from streamgenre.airtime.ledger import DAY, FILE_NAME, Alarm, Ledger, SourceKind
+from streamgenre.airtime.ledger import DAY, FILE_NAME, Alarm, Ledger, Registration, SourceKind
 from streamgenre.analysis.segments import Segment, extend
 from streamgenre.atomic import atomic_write
 from streamgenre.errors import LedgerError
@@ -167,8 +167,9 @@ class LedgerWriter:
         self, ledger: Ledger, keys: Collection[str], kinds: Collection[SourceKind]
     ) -> list[str]:
         # A source of format 1 has no node. If another daemon has it, its next row revives it.
-        known = dict.fromkeys(ledger.keys(), (self._node, "live")) | ledger.registered()
-        own = (key for key, (node, kind) in known.items() if node == self._node and kind in kinds)
+        known = dict.fromkeys(ledger.keys(), Registration(self._node, "live", 0))
+        known |= ledger.registered()
+        own = (key for key, x in known.items() if x.node == self._node and x.kind in kinds)
         return [key for key in own if key not in keys]
 
     def _opened(self) -> Ledger:

@@ -168,7 +168,7 @@ def test_titles_stay_text_in_a_spreadsheet(listing, column, report, morning):
 @pytest.mark.parametrize("form", ["table", "csv", "json", "html"])
 def test_a_span_with_no_record_says_so(form, report, morning, caplog):
     assert "radio" not in report("--from", "2020-01-01", "--to", "2020-01-01", "--format", form)
-    assert "nothing was recorded from 2020-01-01 00:00 to 2020-01-02 00:00" in caplog.text
+    assert "nothing was recorded on 2020-01-01" in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,7 @@
-"""One second as a source gives it, to mono at the model's rate, with its levels."""
+"""Prepares each second for the model: measures its levels, mixes it to mono and resamples it."""
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 import soxr
@@ -14,26 +13,23 @@ FLOOR_DBFS = -120.0
 
 _CLIP_LEVEL = 0.999
 _MAX_SAMPLE = 1e6  # float files may pass full scale, but larger values overflow when squared
-_CANCELLED = 0.1  # of the power that the channels would sum to if they were unrelated
-
-
-class Audio(NamedTuple):
-    """One second's samples, without DC offset."""
-
-    channels: Floats  # (channels, frames), at the source's rate
-    mono: Floats  # at the model's rate
+_CANCELLING = -0.5  # below this correlation, a mix of the channels loses most of the programme
 
 
 @dataclass(frozen=True, slots=True)
 class Levels:
-    """What one second measures, without its DC offset."""
+    """One second's measurements, without its DC offset.
+
+    `correlation` is what a phase meter shows: 1 for mono, about 0 for unrelated channels, and -1
+    for channels that cancel.
+    """
 
     dbfs: float
     channel_dbfs: tuple[float, ...]
-    phase_reversed: bool
+    correlation: float
     clipped_ratio: float
     bad_samples: int
-    audio: Audio | None = None  # only on request, so that a list of windows stays small
+    audio: Floats | None = None  # the mono second, only on request: lists of windows stay small
 
 
 class Conditioner:
@@ -58,19 +54,21 @@ class Conditioner:
         channels, frames = samples.shape
         centred = samples - samples.sum(1, keepdims=True) / frames
         powers = (np.vecdot(centred, centred) / frames).tolist()
-        mono, phase_reversed = centred[0], False
+        mono, correlation = centred[0], 1.0
         if channels > 1:
             mono = centred.sum(0)
-            phase_reversed = float(mono @ mono) / frames < _CANCELLED * sum(powers)
-            mono = centred[powers.index(max(powers))] if phase_reversed else mono / channels
+            if total := sum(powers):
+                correlation = min(1.0, float(mono @ mono) / frames / total - 1)
+            loudest = centred[powers.index(max(powers))]
+            mono = loudest if correlation < _CANCELLING else mono / channels
         mono = self._resample(mono, second.sample_rate)
         levels = Levels(
             dbfs=_dbfs(sum(powers) / channels),
             channel_dbfs=tuple(map(_dbfs, powers)),
-            phase_reversed=phase_reversed,
+            correlation=correlation,
             clipped_ratio=int(clipped) / samples.size,
             bad_samples=bad_samples,
-            audio=Audio(centred, mono) if self._keep_audio else None,
+            audio=mono if self._keep_audio else None,
         )
         return mono, levels
 

@@ -29,14 +29,18 @@ def test_levels_leave_out_a_dc_offset_and_stop_at_the_floor():
     assert levels.channel_dbfs == pytest.approx((TONE_DBFS, -120), abs=0.01)
     assert levels.dbfs == pytest.approx(TONE_DBFS - 3.01, abs=0.01)
     assert mono == pytest.approx(TONE / 2, abs=1e-5)
-    assert not levels.phase_reversed
+    assert levels.correlation == pytest.approx(0, abs=1e-4)
+    assert levels.audio is None
 
 
 def test_channels_that_cancel_are_heard_through_one():
     mono, levels = condition(0.9 * TONE, -TONE)
-    assert levels.phase_reversed
+    assert levels.correlation == pytest.approx(-1.8 / 1.81, abs=1e-4)
     assert mono == pytest.approx(-TONE, abs=1e-5)
-    assert not condition(TONE, tone(555, 1, 16_000))[1].phase_reversed
+    other = tone(555, 1, 16_000)
+    assert condition(TONE, other)[0] == pytest.approx((TONE + other) / 2, abs=1e-5)
+    left = TONE + 0.5 * other
+    assert condition(left, 0.4 * other - TONE)[0] == pytest.approx(left, abs=1e-5)
 
 
 def test_samples_that_are_not_numbers_are_counted_and_go_no_further():

@@ -1,17 +1,23 @@
 """Each interface on large inputs."""
 
-import contextlib
+import itertools
+import json
 import os
 import sys
 import time
+from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks.material import cost, joined_wav, show
 from streamgenre import Listener, Model, Segment
-from streamgenre.airtime.ledger import DAY, Ledger
-from streamgenre.audio.decode import read_file
+from streamgenre.airtime import views
+from streamgenre.airtime.ledger import DAY, Alarm
+from streamgenre.audio.decode import Block, read_file
+from streamgenre.recording.recorder import Recorder
+from streamgenre.recording.store import recordings_folder
+from tests.support.airtime import fill
 from tests.support.audio import ffmpeg
 from tests.support.commands import STREAMGENRE
 
@@ -20,6 +26,10 @@ TRAIN = Path(sys.executable).with_name("streamgenre-train")
 
 def described(run):
     return f"{run.seconds:.1f} s, {run.peak_mib:.0f} MiB"
+
+
+def cpu_and_memory(run):
+    return f"{run.cpu_seconds:.1f} s of CPU, {run.peak_mib:.0f} MiB"
 
 
 def long_recording(tracks, folder):
@@ -55,31 +65,72 @@ def python_interface(tracks, folder):
         )
 
 
-def a_years_report(_, folder):
+def fill_ledger(folder, days):
     """8 sources, with a change every two minutes on average."""
-    rng, start = np.random.default_rng(0), int(time.time()) - 365 * DAY
+    rng, start = np.random.default_rng(0), int(time.time()) - days * DAY
     labels = [("music", x) for x in (*Model().genres, "unknown")] + [("speech", "none")] * 5
-    with contextlib.closing(Ledger(folder, write=True)) as ledger:
-        for source in range(8):
-            edges = (start + rng.integers(5, 236, 365 * DAY // 120).cumsum()).tolist()
-            picks = rng.integers(len(labels), size=len(edges)).tolist()
-            spans = zip([start, *edges], edges, picks, strict=False)
-            ledger.add(
-                {f"radio-{source}": [Segment(a, b, *labels[n], "A - Song") for a, b, n in spans]}
-            )
-    for period in ("day", "hour"):
-        command = (*STREAMGENRE, "report", "--state-dir", folder, "--by", period, "--format")
-        runs = [
-            f"{x} {cost(*command, x, repeats=3).seconds:.2f} s"
-            for x in ("table", "csv", "json", "html")
-        ]
-        show(f"report, a year of 8 sources by {period}", ", ".join(runs))
+    for source in range(8):
+        edges = (start + rng.integers(5, 236, days * DAY // 120).cumsum()).tolist()
+        picks = rng.integers(len(labels), size=len(edges)).tolist()
+        spans = zip([start, *edges], edges, picks, strict=False)
+        segments = [Segment(a, b, *labels[n], f"Artist - Song {n}") for a, b, n in spans]
+        alarms = [Alarm("dead_air", x, x + 30, "", "cleared") for x in edges[::200]]
+        fill(folder, segments, f"radio-{source}", alarms=alarms, retired=False)
 
 
-def house_labels(tracks, folder):
+def reports(_, folder):
+    for days in (36, 365):
+        fill_ledger(state := folder / f"ledger-{days}", days)
+        for options in (
+            "--from yesterday --to yesterday --by hour --format html",
+            "--by day",
+            "--by day --format html",
+            "--by hour --format csv",
+            "--by hour --format html",
+            "--alarms",
+            "--plays --source radio-0 --format csv",
+        ):
+            run = cost(*STREAMGENRE, "report", "--state-dir", state, *options.split(), repeats=3)
+            show(f"report, {days} days of 8 sources, {options}", cpu_and_memory(run))
+        start, before = int(time.time()) - days * DAY // 2, time.thread_time()
+        json.dumps(views.span(state, "radio-0", start, start + DAY, None))
+        show(f"a day's view, {days} days", f"{1e3 * (time.thread_time() - before):.0f} ms of CPU")
+
+
+def recording_and_clips(tracks, folder):
+    """An hour of stereo at 44.1 kHz, which the recorder has to resample."""
+    file = joined_wav(tracks, 300, 44_100, folder / "recorded.wav")
+    left = np.concatenate([block.samples[0] for block in read_file(file)]).reshape(300, -1)
+    seconds = np.stack([left, np.roll(left, 150, axis=0)], axis=1)  # two unrelated channels
+    start, root = 20_000 * DAY, recordings_folder(folder / "state")
+    before, recorder = time.process_time(), Recorder(root, "radio", 1, waits_for_disk=True)
+    for index in range(3600):
+        recorder.add(start + index, Block(seconds[index % 300], 44_100))
+    recorder.stop()
+    recorder.join()
+    share, size = (time.process_time() - before) / 3600, next(root.rglob("*.opus")).stat().st_size
+    show("recording a stereo source", f"{100 * share:.2f} % of a core, {size / 1e6:.0f} MB an hour")
+    fill(folder / "state", [Segment(start, start + 3600, "music", "pop")])
+    for suffix, minutes in itertools.product((".wav", ".mp3"), (1, 6, 60)):
+        first, last = (datetime.fromtimestamp(start + 3600 - 60 * x, UTC) for x in (minutes, 0))
+        options = (
+            "--state-dir",
+            folder / "state",
+            "--source",
+            "radio",
+            "--from",
+            first,
+            "--to",
+            last,
+        )
+        run = cost(*STREAMGENRE, "clip", *options, "--output", folder / f"export{suffix}")
+        show(f"clip, {minutes} min as {suffix}", cpu_and_memory(run))
+
+
+def custom_labels(tracks, folder):
     """Whole songs as 192 kbit/s MP3s. Each label has 5 different ones, and copies of them."""
     for label in ("a", "b", "c", "d"):
-        (own := folder / "house" / label).mkdir(parents=True)
+        (own := folder / "custom" / label).mkdir(parents=True)
         for song in range(5):
             track = tracks[("abcd".index(label) * len(tracks) // 4 + song) % len(tracks)]
             form = ("-t", 210, "-vn", "-ar", 44_100, "-ac", 2, "-b:a", "192k", "-map_metadata", -1)
@@ -95,5 +146,5 @@ def house_labels(tracks, folder):
             )
             for copy in range(9):
                 (own / f"{song}-{copy}.mp3").write_bytes(file.read_bytes())
-    run = cost(TRAIN, "train", folder / "house", "--out", folder / "house.sgmodel")
+    run = cost(TRAIN, "train", folder / "custom", "--out", folder / "custom.sgmodel")
     show("streamgenre-train train, 200 songs of 3.5 min", described(run))

@@ -21,7 +21,8 @@ FileKind = Literal["text", "audio", "model", "image"]
 RECORDINGS_MARKER = "streamgenre-recordings.json"
 
 _DESCRIPTOR = re.compile(r"/dev/(stdout|stderr|fd/\d+)|/proc/[^/]+/fd/\d+")
-_DATABASE_NAME = re.compile(r"(ledger|replays|library)\.sqlite(-wal|-shm|-journal)?")
+_LEDGER_FILE = re.compile(r"ledger\.sqlite(-wal|-shm|-journal)?|ledger-unsaved-.*|sources\.lock")
+_LIBRARY_FILE = re.compile(r"library\.sqlite(-wal|-shm|-journal)?")
 _CONTROL_BYTES = re.compile(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
 # These are text too, but no table or report ever has such a name.
 _OTHER_TEXT = re.compile(
@@ -113,10 +114,13 @@ def _objection(path: Path, kind: FileKind, inputs: Iterable[StrPath]) -> str:
 
 
 def _store_of(path: Path) -> str:
-    if database := _DATABASE_NAME.fullmatch(path.name):
-        return "library" if database[1] == "library" else "ledger"
-    if any(os.path.exists(folder / "library.sqlite") for folder in path.parents[:2]):
+    if _LEDGER_FILE.fullmatch(path.name):
+        return "ledger"
+    is_track = path.parent.name == "audio" and os.path.exists(path.parents[1] / "library.sqlite")
+    if is_track or _LIBRARY_FILE.fullmatch(path.name):
         return "library"
+    if path.parts[-2:] == ("corrections", "labels.csv"):
+        return "corrections"
     recorded = any(os.path.exists(folder / RECORDINGS_MARKER) for folder in path.parents)
     return "recordings" if recorded else ""
 

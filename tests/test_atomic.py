@@ -83,7 +83,13 @@ def test_an_input_is_never_replaced(link, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", ["ledger.sqlite-wal", "library/audio/new", "recordings/studio/2027-01-01/a.opus"]
+    "name",
+    [
+        "ledger.sqlite-wal",
+        "corrections/labels.csv",
+        "library/audio/new",
+        "recordings/studio/2027-01-01/a.opus",
+    ],
 )
 def test_a_store_is_never_written_even_through_a_link(name, tmp_path):
     state = shutil.copytree(ROOT / "tests/formats/1", tmp_path / "state")

@@ -13,6 +13,7 @@ import numpy as np
 from streamgenre.airtime.ledger import (
     COUNT_TYPE,
     DAY,
+    MAX_AHEAD_SECONDS,
     QUARTER,
     QUARTERS_PER_DAY,
     REPLAY_PREFIX,
@@ -30,7 +31,6 @@ from streamgenre.errors import LedgerError
 GAP = "gap"  # time in which a source should have been monitored, and was not
 
 _UNWRITTEN_SECONDS = 15  # a running daemon's newest rows may be this old
-_MAX_AHEAD_SECONDS = 60
 _STALE_ALARM_SECONDS = 30
 _LEFT_BEHIND_SECONDS = 600
 _LONGEST_OUTAGE_SECONDS = 366 * DAY  # more time than this between rows is a wrong clock
@@ -69,10 +69,11 @@ class History:
         """The parts of a span in which the source should have been monitored."""
         if self.kind == "trial":
             return []
-        latest = self.ledger.last_end(self.key, self.now + _MAX_AHEAD_SECONDS) or self.first
+        latest = self.ledger.last_end(self.key, self.now + MAX_AHEAD_SECONDS) or self.first
         until = latest if self.now - latest <= _UNWRITTEN_SECONDS else self.now
         holes = [(latest, until)]
-        for day, following in pairwise(self.ledger.days(self.key)):
+        is_long = end - start > _LONGEST_OUTAGE_SECONDS
+        for day, following in pairwise(self.ledger.days(self.key) if is_long else ()):
             if (following - day) * DAY > _LONGEST_OUTAGE_SECONDS:
                 after = self.ledger.first_start(self.key, following * DAY)
                 holes.append((self.ledger.last_end(self.key, following * DAY) or 0, after or 0))

@@ -21,6 +21,7 @@ DAY = 86_400
 QUARTER = 900  # every time zone is a whole number of quarter hours from UTC
 QUARTERS_PER_DAY = DAY // QUARTER
 COUNT_TYPE = np.dtype("<u4")
+MAX_AHEAD_SECONDS = 60  # a live source's rows never reach further into the future
 # No source's name has a slash, so a replay can never be stored under a live source's key.
 REPLAY_PREFIX = "replay/"
 
@@ -207,7 +208,7 @@ class Ledger:
         query = """INSERT INTO retirements SELECT ?1, ?2, NULL WHERE NOT EXISTS
                    (SELECT 1 FROM retirements WHERE source = ?1 AND end IS NULL)"""
         for key in keys:
-            self._db.execute(query, (key, self.last_end(key, now) or now))
+            self._db.execute(query, (key, self.last_end(key, now + MAX_AHEAD_SECONDS) or now))
 
     def forget_before(self, timestamp: float) -> None:
         """Drop the whole UTC days before `timestamp`."""

@@ -21,7 +21,8 @@ from streamgenre.recording.store import recordings_folder
 
 _LOCK_FILE = "sources.lock"
 _CLAIM_SECONDS = 2.0  # a daemon that has been told to stop is gone within this time
-_CLOSE_SECONDS = 0.2
+_CLOSE_SECONDS = 0.5
+_BACKLOG_SECONDS = 5.0  # a fast replay's recorder may have a minute of audio still to encode
 
 
 class Logbook:
@@ -98,7 +99,8 @@ class Logbook:
             source_log.close()
         self._pruner.stop()
         written = self._writer.stop()
-        deadline = time.monotonic() + (1.0 if written else _CLOSE_SECONDS)
+        has_backlog = any(source_log.kind == "trial" for source_log in self._logs.values())
+        deadline = time.monotonic() + (_BACKLOG_SECONDS if has_backlog else _CLOSE_SECONDS)
         for recorder in self._recorders:
             recorder.join(max(0, deadline - time.monotonic()))
         return written

@@ -117,7 +117,6 @@ class SourceLog:
             return
         self._held.append(second)
         if self._may_be_replay and len(self._held) > MAX_BURST_SECONDS:
-            log.info("%s: faster than real time, so it is logged as a replay", self._name)
             self._become_trial()
         if self.kind == "trial":
             self._release()
@@ -149,6 +148,8 @@ class SourceLog:
 
     def end(self) -> None:
         """Close the log for good. The time after it is not an outage."""
+        if self._may_be_replay and len(self._held) > 2 * BURST_WAIT_SECONDS:
+            self._become_trial()
         if not self._closed:
             self.close()
             self._writer.retire(self.key)
@@ -170,6 +171,7 @@ class SourceLog:
             self._writer.register(self.key, kind, round(now) - 1)
 
     def _become_trial(self) -> None:
+        log.info("%s: faster than real time, so it is logged as a replay", self._name)
         days, self._may_be_replay = self._record_days, False
         self.record(0)
         self._register("trial", self._held[0].timestamp)

@@ -10,7 +10,15 @@ from pathlib import Path
 
 import msgspec
 
-from streamgenre.airtime.ledger import DAY, FILE_NAME, Alarm, Ledger, Registration, SourceKind
+from streamgenre.airtime.ledger import (
+    DAY,
+    FILE_NAME,
+    MAX_AHEAD_SECONDS,
+    Alarm,
+    Ledger,
+    Registration,
+    SourceKind,
+)
 from streamgenre.analysis.segments import Segment, extend
 from streamgenre.atomic import atomic_write
 from streamgenre.errors import LedgerError
@@ -21,9 +29,8 @@ FLUSH_SECONDS = 4.0
 MAX_PENDING_PER_SOURCE = 5_000  # some days of radio
 
 _PRUNE_SECONDS = 3600
-_STOP_SECONDS = 1.0
+_STOP_SECONDS = 1.1
 _UNSAVED = "ledger-unsaved-*.json"
-_LARGEST_BURST_SECONDS = 60
 
 
 class _Changes(msgspec.Struct):
@@ -112,7 +119,10 @@ class LedgerWriter:
         self._flush()
         while not self._stopping.wait(FLUSH_SECONDS):
             self._flush()
+        deadline = time.monotonic() + _STOP_SECONDS / 2
         self._flush()
+        if not self.ok and time.monotonic() < deadline:  # a lock is often held only briefly
+            self._flush()
         self._close()
 
     def _flush(self) -> None:
@@ -152,11 +162,11 @@ class LedgerWriter:
                 self._warn_of_overlap(ledger, key, changes.segments[-1])
             ledger.put_alarms((key, alarm) for alarm in changes.alarms.values())
             if changes.retired_at is not None:
-                ledger.retire([key], changes.retired_at + _LARGEST_BURST_SECONDS)
+                ledger.retire([key], changes.retired_at)
 
     def _warn_of_overlap(self, ledger: Ledger, key: str, newest: Segment) -> None:
         """A stream's burst repeats a few seconds at each restart. More is worth a warning."""
-        far_ahead = (ledger.last_end(key) or 0) > newest.end + _LARGEST_BURST_SECONDS
+        far_ahead = (ledger.last_end(key) or 0) > newest.end + MAX_AHEAD_SECONDS
         if far_ahead and time.monotonic() - self._warned_at > _PRUNE_SECONDS:
             self._warned_at = time.monotonic()
             log.warning(

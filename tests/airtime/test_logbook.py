@@ -130,7 +130,7 @@ def test_a_stream_that_starves_is_unavailable_and_not_a_gap(daemon, play, report
 def test_a_replay_never_changes_the_live_record(given, fast, pace, daemon, play, rows, clock):
     with daemon(STREAM) as log:
         play(log, 10)
-    for genre, seconds in (("jazz", 300), ("rock", 200)):  # the second replaces the first
+    for genre, seconds in (("jazz", 300), ("rock", 30)):  # the second replaces the first
         clock.now = START + 10
         with daemon(SourceSettings(given, "studio"), fast=fast) as log:
             play(log, seconds, genre, pace=pace)
@@ -140,7 +140,7 @@ def test_a_replay_never_changes_the_live_record(given, fast, pace, daemon, play,
         play(log, 10)
     assert rows() == [(0, 20, "pop")]
     seconds = {genre: end - start for start, end, genre in rows("--source", "replay/studio")}
-    assert seconds == {"rock": 200}
+    assert seconds == {"rock": 30}
 
 
 def test_the_demo_is_reported_until_there_is_live_airtime(daemon, play, report, clock, tmp_path):

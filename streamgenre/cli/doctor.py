@@ -1,11 +1,10 @@
-"""Tries each part of a set-up as the daemon would use it, and says how to mend what fails."""
+"""Tries each part of a set-up as the daemon would use it, and says how to fix what fails."""
 
 import argparse
 import contextlib
 import functools
 import os
 import socket
-import sqlite3
 import threading
 import time
 import urllib.request
@@ -13,18 +12,19 @@ from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
-from streamgenre.airtime.ledger import FILE_NAME, Ledger
+from streamgenre.airtime.ledger import FILE_NAME, check_ledger
 from streamgenre.cli.helpers import settings_from
 from streamgenre.config import values
 from streamgenre.config.load import with_passwords
 from streamgenre.config.settings import Settings, SourceSettings
-from streamgenre.daemon.identity import METRICS_PORT
-from streamgenre.daemon.plan import schedules_for
+from streamgenre.daemon.instance import METRICS_PORT
+from streamgenre.daemon.runtime_config import schedules_for
 from streamgenre.errors import AudioError, ConfigError, LedgerError, StreamgenreError
 from streamgenre.model import providers
 from streamgenre.model.runtime import Model
 from streamgenre.outputs import embedded_broker
 from streamgenre.outputs.mqtt_login import Login
+from streamgenre.outputs.notifications import Target, make_targets, send_heartbeat
 from streamgenre.sources import portaudio
 from streamgenre.sources.capture import check_source
 from streamgenre.sources.feed import Feed
@@ -36,21 +36,28 @@ _STREAM_SECONDS = 12
 def main(options: argparse.Namespace) -> int:
     try:
         settings = with_passwords(settings_from(options))
+        targets = make_targets(settings)
     except StreamgenreError as error:
-        print(f"FAIL  settings: {error}")
+        _print("FAIL", "settings", str(error))
         return 1
     print("ok    settings")
     failed = False
-    for name, check in _checks(settings):
+    for name, check in _checks(settings, targets, send=options.notify):
         try:
-            print(f"ok    {name}: {check()}", flush=True)
+            _print("ok", name, check())
         except StreamgenreError as error:
-            print(f"FAIL  {name}: {str(error).removeprefix(f'{name}: ')}", flush=True)
+            _print("FAIL", name, str(error).removeprefix(f"{name}: "))
             failed = True
     return int(failed)
 
 
-def _checks(settings: Settings) -> Iterator[tuple[str, Callable[[], str]]]:
+def _print(verdict: str, name: str, detail: str) -> None:
+    print(f"{verdict:6}{name}: {values.redacted(detail)}", flush=True)
+
+
+def _checks(
+    settings: Settings, targets: list[Target], *, send: bool
+) -> Iterator[tuple[str, Callable[[], str]]]:
     general = {
         "model": _model,
         "GPU": _gpu,
@@ -62,6 +69,12 @@ def _checks(settings: Settings) -> Iterator[tuple[str, Callable[[], str]]]:
         yield name, functools.partial(check, settings)
     for source in settings.sources:
         yield f"source {source.name}", functools.partial(_source, source)
+    for target in targets:
+        yield f"notify {target.name}", functools.partial(_target, target, send=send)
+    if send and not targets:
+        yield "notify", _no_target
+    if settings.heartbeat_url:
+        yield "heartbeat", functools.partial(_heartbeat, settings.heartbeat_url, send=send)
 
 
 def _model(settings: Settings) -> str:
@@ -121,12 +134,28 @@ def _ledger(settings: Settings) -> str:
     nearest = next(x for x in (path, *path.parents) if os.path.exists(x))
     if not os.access(nearest, os.W_OK) or (nearest != path and not nearest.is_dir()):
         raise LedgerError(f"{nearest} cannot be written; change its owner, or set `state_dir`")
-    if nearest == path:
-        try:
-            Ledger(folder).close()
-        except sqlite3.Error as error:
-            raise LedgerError(f"{path}: {error}; move it aside to start a new one") from None
-    return str(path)
+    return f"{path}: {check_ledger(folder)}"
+
+
+def _target(target: Target, *, send: bool) -> str:
+    if not send:
+        return "the URL is valid; --notify sends it a test message"
+    body = f"This is a test from streamgenre doctor on {socket.gethostname()}. Nothing is wrong."
+    if problem := target.send("Test message from streamgenre", body):
+        raise ConfigError(f"{problem}; check its URL in `notify`")
+    return "it accepted a test message"
+
+
+def _no_target() -> str:
+    raise ConfigError("there is nobody to send a test message to; set `notify`")
+
+
+def _heartbeat(url: str, *, send: bool) -> str:
+    if not send:  # an unasked heartbeat could hide that the daemon is dead
+        return "the URL is valid; --notify requests it once"
+    if problem := send_heartbeat(url):
+        raise ConfigError(f"{problem}; check `heartbeat_url`")
+    return "it accepted a heartbeat"
 
 
 def _source(source: SourceSettings) -> str:

@@ -42,6 +42,7 @@ def _parser() -> argparse.ArgumentParser:
     _add_daemon_options(run)
     run.add_argument("--fast", action="store_true", help="play files and streams at full speed")
     run.add_argument("--json", action="store_true", help="print estimates on standard output too")
+    run.add_argument("--page", action="store_true", help="serve the web page too, unless --fast")
 
     classify = command("classify", "name the genre of files")
     classify.add_argument("paths", nargs="+", metavar="PATH", help="files and folders")
@@ -71,7 +72,11 @@ def _parser() -> argparse.ArgumentParser:
     _add_state_options(command("reindex", "rebuild the library's search index from its records"))
 
     command("devices", "list the sound cards' inputs")
-    _add_daemon_options(command("doctor", "check a set-up, and say how to fix it"))
+    doctor = command("doctor", "check a set-up, and say how to fix it")
+    _add_daemon_options(doctor)
+    doctor.add_argument(
+        "--notify", action="store_true", help="send a test message to each target, and a heartbeat"
+    )
 
     _add_report_options(command("report", "show the airtime of each state and genre"))
     _add_clip_options(command("clip", "export recorded audio"))

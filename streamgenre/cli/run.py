@@ -1,9 +1,12 @@
+"""`streamgenre run`: starts the daemon."""
+
 import argparse
-import functools
 import logging
 import os
 import signal
-import sys
+
+_LAST_LOG_SECONDS = 0.2
+_DEMO_RECORD_DAYS = 1
 
 
 def main(options: argparse.Namespace) -> int:
@@ -11,25 +14,45 @@ def main(options: argparse.Namespace) -> int:
     signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
 
+    from msgspec.structs import replace
+
     from streamgenre.cli.helpers import settings_from
+    from streamgenre.config.settings import Settings
     from streamgenre.daemon import systemd
+    from streamgenre.daemon.page import Page
+
+    with_page = options.page and not options.fast
+
+    def read_settings(require_sources: bool) -> Settings:
+        settings = settings_from(options, require_sources=require_sources)
+        # The demo is recorded, so that it can be listened to on the page.
+        sources = [
+            replace(x, record_days=x.record_days or _DEMO_RECORD_DAYS)
+            if with_page and x.input == "demo"
+            else x
+            for x in settings.sources
+        ]
+        return replace(settings, sources=tuple(sources))
+
+    settings = read_settings(False)
+    page = Page(settings, options.config) if with_page else None
+
     from streamgenre.daemon.service import Daemon
-    from streamgenre.outputs.terminal import LiveLines
+    from streamgenre.outputs.console import Console
     from streamgenre.sources import portaudio
 
-    live_lines = None
-    if sys.stderr.isatty() and not (options.json and sys.stdout.isatty()):
-        live_lines = LiveLines()
-        logging.basicConfig(handlers=[live_lines], format="%(message)s", level="INFO", force=True)
-    elif "JOURNAL_STREAM" in os.environ:
-        logging.root.handlers[0].setFormatter(systemd.JournalFormatter())
-
-    settings = settings_from(options)
     # A service waits for its card. A person who named none is told at once that there is none.
     if [x.input for x in settings.sources] == ["default"] and not systemd.is_service():
         portaudio.find("default", portaudio.inputs())
-    daemon = Daemon(fast=options.fast, print_json=options.json, live_lines=live_lines)
-    status = daemon.run(settings, functools.partial(settings_from, options))
+    console = Console(print_json=options.json)
+    if "JOURNAL_STREAM" in os.environ and not os.isatty(2):
+        console.setFormatter(systemd.JournalFormatter())
+    logging.basicConfig(handlers=[console], format="%(message)s", force=True)
+    logging.captureWarnings(True)
+    try:
+        daemon = Daemon(settings, read_settings, console, fast=options.fast, repeat_demo=with_page)
+        status = daemon.run(on_ready=page.announce if page else lambda: None)
+    finally:
+        console.finish(_LAST_LOG_SECONDS)
     # A capture thread may be stuck in FFmpeg or PortAudio, where a tidy exit would hang or crash.
-    sys.stdout.flush()
     os._exit(status)

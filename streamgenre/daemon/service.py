@@ -1,176 +1,110 @@
-"""The loop. One thread analyses every source, in batches of those that are ready together."""
+"""The daemon's loop. One thread analyses every source, in batches of those that are ready together.
+
+Nothing in that thread may block. Files, models and devices are opened by the loader thread.
+"""
 
 import contextlib
+import ctypes
 import logging
 import queue
 import signal
-import sys
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
 
-from msgspec.structs import replace
-
-from streamgenre.airtime.recorder import Recorder
 from streamgenre.analysis.analyzer import SECONDS_PER_CALL, analyse
 from streamgenre.audio.decode import Block
 from streamgenre.config.settings import Settings, SourceSettings
-from streamgenre.config.values import kind_of, parse_listen, state_folder
-from streamgenre.daemon import allocator, systemd
-from streamgenre.daemon.identity import Instance
+from streamgenre.daemon import systemd
 from streamgenre.daemon.monitor import Monitor
-from streamgenre.daemon.plan import Plan, capture_settings, make_plan
+from streamgenre.daemon.outputs import Outputs
+from streamgenre.daemon.runtime_config import RuntimeConfig, capture_settings, load_config
 from streamgenre.errors import StreamgenreError
 from streamgenre.model.providers import CUDA
-from streamgenre.outputs import embedded_broker
-from streamgenre.outputs.metrics import Metrics, Snapshot
-from streamgenre.outputs.mqtt import Mqtt
-from streamgenre.outputs.mqtt_login import Login
-from streamgenre.outputs.terminal import LiveLines
-from streamgenre.outputs.topics import SourceTopics, status_topic
+from streamgenre.outputs.console import Console
 from streamgenre.sources.capture import Capture
+from streamgenre.sources.feed import Feed
 
 log = logging.getLogger(__name__)
 
 _CHECK_SECONDS = 0.9
-_RELEASE_SECONDS = 10
-# Many sources are cheaper in batches, so the first to be ready waits a little for others.
-_GATHER_SECONDS_PER_SOURCE, _MAX_GATHER_SECONDS = 0.00025, 0.04
+_TRIM_SECONDS = 10
+# Many sources are cheaper in batches, so the loop waits up to 40 ms for more to be ready.
+_BATCH_WAIT_SECONDS_PER_SOURCE, _MAX_BATCH_WAIT_SECONDS = 0.00025, 0.04
 _GPU_SECONDS_PER_CALL = 512
 _FIXED_UNTIL_RESTART = (
     "node", "broker", "mqtt", "metrics", "state_dir", "home_assistant", "home_assistant_prefix",
 )  # fmt: skip
+# Freed buffers leave holes in glibc's heap that would stay resident. Other C libraries lack both
+# the habit and the function.
+_trim_heap = getattr(ctypes.CDLL(None), "malloc_trim", lambda _: None)
 
 
 class Daemon:
+    """`read_settings` is called at each reload, and told whether the settings must name a source."""
+
     def __init__(
         self,
+        settings: Settings,
+        read_settings: Callable[[bool], Settings],
+        console: Console,
         *,
         fast: bool = False,
-        print_json: bool = False,
-        live_lines: LiveLines | None = None,
+        repeat_demo: bool = False,
     ) -> None:
-        self._print_json, self._live_lines = print_json, live_lines
-        # Unlike an Event, this queue is safe in a signal handler and in a card's callback.
+        self._read_settings = read_settings
+        self._config = load_config(settings)
+        self._started_with = self._config.settings
+        self._outputs = Outputs(self._config, console, fast=fast)
+        self._capture = Capture(fast=fast, repeat_demo=repeat_demo)
+        self._monitors: dict[str, Monitor] = {}
+        # Unlike an Event, this queue is safe in a signal handler and in a sound card's callback.
         self._woken: queue.SimpleQueue[Monitor | None] = queue.SimpleQueue()
         self._stop_asked = self._reload_asked = False
-        self._config_ok = True
-        self._monitors: dict[str, Monitor] = {}
-        self._capture = Capture(fast=fast)
+        self._loader = ThreadPoolExecutor(1, "loader")
+        self._loading: Future[RuntimeConfig] | None = None
 
-    def run(self, settings: Settings, read_again: Callable[..., Settings]) -> int:
+    def run(self, on_ready: Callable[[], None]) -> int:
         """Until a signal, or until every source has ended. Returns the exit status."""
+        new = self._apply(self._config)
+        self._outputs.start(self._config.settings)
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, self._on_signal)
-        self._read_settings = read_again
-        self._plan = make_plan(settings)
-        self._open_outputs(self._plan.settings)
         try:
-            self._apply(self._plan)
+            self._capture.start({monitor.feed: monitor.settings for monitor in new})
             systemd.notify("READY=1")
+            on_ready()
             self._loop()
+            failed = any(x.feed.ended and x.feed.problem for x in self._monitors.values())
         finally:
             systemd.notify("STOPPING=1")
             for monitor in self._monitors.values():
-                monitor.feed.stop()
-            self._mqtt.stop()
-            self._recorder.stop()
-        return int(any(x.feed.ended and x.feed.problem for x in self._monitors.values()))
+                monitor.close("the daemon has stopped")
+            saved = self._outputs.stop(hurried=lambda: self._stop_asked)
+        return int(failed or not saved or self._json_reader_gone)
+
+    @property
+    def _json_reader_gone(self) -> bool:
+        json = self._outputs.console.json
+        return json is not None and json.reader_gone
 
     def _on_signal(self, number: int, _: object) -> None:
-        if number == signal.SIGHUP and not _terminal_has_gone(self._live_lines):
+        # A terminal that closes sends SIGHUP too, and then it means 'stop'.
+        if number == signal.SIGHUP and not self._outputs.console.terminal_has_closed:
             self._reload_asked = True
         else:
             self._stop_asked = True
         self._woken.put(None)
 
-    def _open_outputs(self, settings: Settings) -> None:
-        self._started_with = settings
-        self._instance = Instance()
-        if settings.node and settings.metrics:
-            self._instance.release()
-        self._node = settings.node or self._instance.node
-        self._metrics = Metrics(self._snapshot)
-        login = Login(settings.broker, settings.mqtt)
-        broker = login.broker
-        self._discovery_prefix = settings.home_assistant_prefix if settings.home_assistant else ""
-        self._mqtt = Mqtt(
-            login,
-            status_topic(self._node),
-            on_latency=self._metrics.latency.observe,
-            birth_topic=self._discovery_prefix and f"{self._discovery_prefix}/status",
-        )
-        self._recorder = Recorder(state_folder(settings.state_dir), settings.retention_days)
-        host, port = parse_listen(settings.metrics or self._instance.metrics, "metrics")
-        log.info("metrics at http://%s:%d/metrics", host, self._metrics.serve(host, port))
-        log.info("publishing under streamgenre/%s/", self._node)
-        if not settings.broker and not systemd.is_service() and not embedded_broker.answers(broker):
-            embedded_broker.start(broker)
-        self._mqtt.start()
-
-    def _apply(self, plan: Plan) -> None:
-        log.info("model %r on %s", plan.model.card.name, plan.model.provider)
-        self._plan = plan
-        self._recorder.retention_days = plan.settings.retention_days
-        wanted = {source.name: capture_settings(source) for source in plan.settings.sources}
-        kept = {}
-        for name, monitor in self._monitors.items():
-            if wanted.get(name) == monitor.settings:
-                kept[name] = monitor
-                monitor.follow(plan)
-            else:
-                monitor.feed.stop()
-                if name not in wanted:
-                    monitor.topics.withdraw()
-        new = {name: self._monitor_for(x) for name, x in wanted.items() if name not in kept}
-        self._monitors = {name: kept.get(name) or new[name] for name in wanted}
-        self._capture.start(
-            {
-                x.feed: replace(x.settings, title_encoding=x.settings.title_encoding or "utf-8")
-                for x in new.values()
-            }
-        )
-
-    def _monitor_for(self, source: SourceSettings) -> Monitor:
-        topics = SourceTopics(
-            self._mqtt,
-            self._node,
-            source.name,
-            discovery_prefix=self._discovery_prefix,
-            has_titles=kind_of(source.input) == "stream",
-        )
-        return Monitor(
-            source, self._plan, topics, self._recorder, self._woken.put, print_json=self._print_json
-        )
-
-    def _reload(self) -> None:
-        self._reload_asked = False
-        systemd.notify("RELOADING=1")
-        try:
-            named = [x.input for x in self._plan.settings.sources] != ["default"]
-            plan = make_plan(self._read_settings(require_sources=named), self._plan)
-        except StreamgenreError as error:
-            log.error("reload refused, the old settings stay: %s", error)
-            self._config_ok = False
-        else:
-            for name in _FIXED_UNTIL_RESTART:
-                if getattr(plan.settings, name) != getattr(self._started_with, name):
-                    log.warning("the new value of %r needs a restart", name)
-            self._apply(plan)
-            self._config_ok = True
-            log.info("reloaded")
-        systemd.notify("READY=1")
-
     def _loop(self) -> None:
         watchdog = systemd.Watchdog()
         interval = min(_CHECK_SECONDS, watchdog.interval_seconds)
-        next_check = next_release = 0.0
-        while not self._stop_asked:
+        next_check = next_trim = 0.0
+        while not (self._stop_asked or self._json_reader_gone):
             # The slack lets the checks share the audio's wake-up.
-            ready = self._wait(max(0, next_check + interval / 4 - time.monotonic()))
-            self._analyse(ready)
-            if self._reload_asked:
-                self._reload()
+            self._analyse(self._wait(max(0, next_check + interval / 4 - time.monotonic())))
+            self._advance_reload()
             monitors = self._monitors.values()
             ended = all(monitor.finished for monitor in monitors)
             if ended or time.monotonic() >= next_check:
@@ -178,11 +112,10 @@ class Daemon:
                 for monitor in monitors:
                     monitor.check()
                 watchdog.feed(f"{sum(x.status.up for x in monitors)} of {len(monitors)} sources up")
-            if time.monotonic() >= next_release:
-                next_release = time.monotonic() + _RELEASE_SECONDS
-                allocator.release_holes()
-            if self._live_lines:
-                self._live_lines.show([monitor.status for monitor in monitors])
+                self._outputs.beat()
+            if time.monotonic() >= next_trim:
+                next_trim = time.monotonic() + _TRIM_SECONDS
+                _trim_heap(0)
             if ended:
                 return
 
@@ -191,16 +124,20 @@ class Daemon:
         with contextlib.suppress(queue.Empty):
             woken.append(self._woken.get(timeout=timeout))
             if others := len(self._monitors) - 1:
-                time.sleep(min(_MAX_GATHER_SECONDS, others * _GATHER_SECONDS_PER_SOURCE))
+                time.sleep(min(_MAX_BATCH_WAIT_SECONDS, others * _BATCH_WAIT_SECONDS_PER_SOURCE))
             woken += [self._woken.get_nowait() for _ in range(self._woken.qsize())]
         return [x for x in dict.fromkeys(woken) if x and not x.feed.stopped.is_set()]
 
     def _analyse(self, ready: Iterable[Monitor]) -> None:
-        limit = _GPU_SECONDS_PER_CALL if self._plan.model.provider == CUDA else SECONDS_PER_CALL
+        limit = _GPU_SECONDS_PER_CALL if self._config.model.provider == CUDA else SECONDS_PER_CALL
         batches: defaultdict[int, dict[Monitor, list[Block]]] = defaultdict(dict)
         for monitor in ready:
+            if self._stop_asked:
+                return
             if seconds := monitor.take_seconds():
                 length = len(seconds)
+                if length == SECONDS_PER_CALL:  # more may be waiting
+                    self._woken.put(monitor)
                 batches[length][monitor] = seconds
                 if (len(batches[length]) + 1) * length > limit:
                     self._analyse_batch(batches.pop(length))
@@ -208,23 +145,69 @@ class Daemon:
             self._analyse_batch(batch)
 
     def _analyse_batch(self, seconds: dict[Monitor, list[Block]]) -> None:
-        with self._metrics.inference.time():
-            results = analyse([monitor.analyzer for monitor in seconds], list(seconds.values()))
+        started = time.perf_counter()
+        results = analyse([monitor.analyzer for monitor in seconds], list(seconds.values()))
+        self._outputs.metrics.inference.observe(time.perf_counter() - started)
         for monitor, windows in zip(seconds, results, strict=True):
-            for window in windows:
-                monitor.publish(window)
+            monitor.publish(windows)
 
-    def _snapshot(self) -> Snapshot:
-        return Snapshot(
-            sources=[monitor.status for monitor in self._monitors.values()],
-            model=self._plan.model,
-            mqtt_connected=self._mqtt.connected,
-            mqtt_dropped_messages=self._mqtt.dropped_messages,
-            ledger_ok=self._recorder.ok,
-            config_ok=self._config_ok,
-        )
+    def _advance_reload(self) -> None:
+        """Apply a reload that has finished loading, and start one that was asked for."""
+        if self._loading and self._loading.done():
+            self._finish_reload(self._loading)
+            self._loading = None
+            systemd.notify("READY=1")
+        if self._reload_asked and not self._loading:
+            self._reload_asked = False
+            systemd.notify("RELOADING=1")
+            self._loading = self._loader.submit(self._load)
+            self._loading.add_done_callback(lambda _: self._woken.put(None))
 
+    def _load(self) -> RuntimeConfig:
+        names_sources = [x.input for x in self._config.settings.sources] != ["default"]
+        config = load_config(self._read_settings(names_sources), self._config)
+        self._outputs.logbook.claim(config.settings.sources)
+        return config
 
-def _terminal_has_gone(live_lines: LiveLines | None) -> bool:
-    """A closed terminal sends SIGHUP too, and then it means 'stop'."""
-    return live_lines is not None and not sys.stderr.isatty()
+    def _finish_reload(self, loaded: Future[RuntimeConfig]) -> None:
+        error = loaded.exception()
+        self._outputs.config_ok = error is None
+        if error:  # of any kind, since the running settings are known to work
+            unforeseen = None if isinstance(error, StreamgenreError) else error
+            log.error("reload refused, the old settings stay: %s", error, exc_info=unforeseen)
+            return
+        config = loaded.result()
+        for name in _FIXED_UNTIL_RESTART:
+            if getattr(config.settings, name) != getattr(self._started_with, name):
+                log.warning("the new value of %r needs a restart", name)
+        self._loader.submit(self._open_sources, {x.feed: x.settings for x in self._apply(config)})
+        log.info("reloaded")
+
+    def _open_sources(self, sources: dict[Feed, SourceSettings]) -> None:
+        try:
+            self._capture.start(sources)
+        except Exception:  # the executor would hide it; the sources will raise source_lost
+            log.exception("the new sources could not be opened")
+
+    def _apply(self, config: RuntimeConfig) -> list[Monitor]:
+        """Switch to `config`. Returns the monitors whose sources have yet to be opened."""
+        log.info("model %r on %s", config.model.card.name, config.model.provider)
+        self._config = config
+        wanted = {source.name: source for source in config.settings.sources}
+        kept = {}
+        for name, monitor in self._monitors.items():
+            if name not in wanted:
+                monitor.close("the source was removed from the settings")
+                monitor.withdraw()
+            elif capture_settings(wanted[name]) != capture_settings(monitor.settings):
+                monitor.close("the source's settings have changed")
+            else:
+                kept[name] = monitor
+                monitor.configure(wanted[name], config)
+        self._outputs.configure(config)
+        self._monitors = {
+            name: kept.get(name) or Monitor(source, config, self._outputs, self._woken.put)
+            for name, source in wanted.items()
+        }
+        self._outputs.show([monitor.status for monitor in self._monitors.values()])
+        return [monitor for name, monitor in self._monitors.items() if name not in kept]

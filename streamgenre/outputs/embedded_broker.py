@@ -33,7 +33,9 @@ async def _serve(address: Broker, started: threading.Event) -> None:
     from amqtt.broker import Broker as Amqtt
     from amqtt.errors import BrokerError
 
-    class Mended(Amqtt):  # type: ignore[misc]
+    class FixedBroker(Amqtt):  # type: ignore[misc]
+        """Overrides a private method, so pyproject.toml bounds amqtt's version."""
+
         async def _publish_retained_messages_for_subscription(
             self, subscription: tuple[str, int], session: Any
         ) -> None:
@@ -49,7 +51,7 @@ async def _serve(address: Broker, started: threading.Event) -> None:
         "session_expiry_interval": 60,
     }
     try:
-        await Mended(configuration).start()
+        await FixedBroker(configuration).start()
     except BrokerError:
         return
     finally:

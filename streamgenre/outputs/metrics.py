@@ -1,7 +1,7 @@
 """Prometheus metrics. Series are made at each scrape, so none outlives its source or genre."""
 
 import errno
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import prometheus_client as prometheus
@@ -12,6 +12,7 @@ from streamgenre import __version__
 from streamgenre.analysis.estimate import ALL_STATES, NO_GENRE, UNKNOWN
 from streamgenre.errors import ConfigError
 from streamgenre.model.runtime import Model
+from streamgenre.outputs.notifications import TargetStatus
 from streamgenre.outputs.status import SourceStatus
 
 _BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5)
@@ -21,13 +22,23 @@ _COUNTERS = {
     "bad_values": "Samples and model outputs that were not finite numbers.",
     "reopenings": "Times that the source was opened again.",
 }
+_TARGET_METRICS: dict[str, tuple[type[GaugeMetricFamily | CounterMetricFamily], str]] = {
+    "ok": (GaugeMetricFamily, "0 if the last attempt to notify the target failed."),
+    "pending": (GaugeMetricFamily, "Changes of alarms that the target has yet to be told."),
+    "sent": (CounterMetricFamily, "Messages that the target accepted."),
+    "failures": (CounterMetricFamily, "Attempts to notify the target that failed."),
+    "dropped": (CounterMetricFamily, "Changes of alarms that were given up, as too many waited."),
+}
 
 
 class Snapshot(NamedTuple):
-    sources: list[SourceStatus]
+    sources: Sequence[SourceStatus]
     model: Model
     mqtt_connected: bool
     mqtt_dropped_messages: int
+    dropped_lines: dict[str, int]
+    targets: list[TargetStatus]
+    heartbeat_ok: bool | None
     ledger_ok: bool
     config_ok: bool
 
@@ -68,6 +79,19 @@ class Metrics(Collector):
             "Estimates and events that never went to the broker.",
             now.mqtt_dropped_messages,
         )
+        if now.heartbeat_ok is not None:
+            yield _gauge("heartbeat_ok", "0 if the last heartbeat failed.", now.heartbeat_ok)
+        lines = CounterMetricFamily(
+            "streamgenre_dropped_lines", "Lines that their reader did not take.", labels=["output"]
+        )
+        for output, count in now.dropped_lines.items():
+            lines.add_metric([output], count)
+        yield lines
+        for name, (kind, meaning) in _TARGET_METRICS.items():
+            family = kind(f"streamgenre_notify_{name}", meaning, labels=["target"])
+            for target in now.targets:
+                family.add_metric([target.name], getattr(target, name))
+            yield family
         for name, meaning in _COUNTERS.items():
             counter = CounterMetricFamily(f"streamgenre_{name}", meaning, labels=["source"])
             for source in now.sources:
@@ -85,7 +109,9 @@ def _gauge(name: str, meaning: str, value: float) -> GaugeMetricFamily:
     return GaugeMetricFamily(f"streamgenre_{name}", meaning, value)
 
 
-def _source_gauges(sources: list[SourceStatus], genres: tuple[str, ...]) -> list[GaugeMetricFamily]:
+def _source_gauges(
+    sources: Sequence[SourceStatus], genres: tuple[str, ...]
+) -> list[GaugeMetricFamily]:
     def family(name: str, meaning: str, *labels: str) -> GaugeMetricFamily:
         return GaugeMetricFamily(f"streamgenre_{name}", meaning, labels=["source", *labels])
 

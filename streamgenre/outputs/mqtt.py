@@ -1,6 +1,5 @@
 """The connection to the broker. It holds the newest value per topic, and never a stale backlog."""
 
-import itertools
 import logging
 import select
 import socket
@@ -8,10 +7,10 @@ import ssl
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from paho.mqtt.client import Client, MQTTMessageInfo
+from paho.mqtt.client import Client, MQTTMessage, MQTTMessageInfo
 
 from streamgenre.outputs.mqtt_login import Login, describe
 
@@ -23,6 +22,7 @@ _RETRY_SECONDS = (0.1, 2.0)
 _SHORT_LIVED_SECONDS = 8
 _CLASH_AFTER = 4
 _CLASH_PAUSE_SECONDS = 6
+_STOP_SECONDS = 1.2
 _MAX_UNSENT = 1_000
 _EVENTS_IN_FLIGHT = 20
 
@@ -32,6 +32,9 @@ class Mqtt:
 
     A thread of ours connects and reads. Each connection gets a new paho client, so nothing that
     was queued on the last one can overwrite fresher state.
+
+    `on_leftover` gets each value that the broker has retained under the filters `own_topics`,
+    but that this run did not publish.
     """
 
     def __init__(
@@ -41,10 +44,13 @@ class Mqtt:
         *,
         on_latency: Callable[[float], None],
         birth_topic: str = "",
+        own_topics: Sequence[str] = (),
+        on_leftover: Callable[[str, bytes], None] = lambda *_: None,
     ) -> None:
         self._login, self._broker = login, login.broker
         self._status_topic, self._birth_topic = status_topic, birth_topic
         self._on_latency = on_latency
+        self._own_topics, self._on_leftover = own_topics, on_leftover
         self._lock = threading.RLock()
         self._client: Client | None = None  # set while the broker has accepted us
         self._retained: dict[str, str] = {}
@@ -70,6 +76,17 @@ class Mqtt:
         with self._lock:
             self.dropped_messages += not self._publish(topic, payload, captured=captured)
 
+    def send(self, topic: str, payload: bytes) -> None:
+        """Send now or never, without counting or timing it."""
+        with self._lock:
+            self._publish(topic, payload)
+
+    def delete_leftover(self, topic: str) -> None:
+        """Delete a retained topic, unless this run has published it."""
+        with self._lock:
+            if topic not in self._retained:
+                self._publish(topic, "", retain=True)
+
     def retain(self, topic: str, value: str) -> None:
         """Publish a change, and repeat it on each new connection. An empty value deletes."""
         with self._lock:
@@ -85,16 +102,18 @@ class Mqtt:
             self._send_events()
 
     def stop(self) -> None:
-        deadline = time.monotonic() + 0.7
-        with self._lock:
-            self._stopping.set()
-            if (client := self._client) is None:
-                return
-            farewell = client.publish(self._status_topic, "offline", qos=1, retain=True)
-        while self._client and time.monotonic() < deadline:
+        """Send the last events, then `offline`, and leave. It takes at most 1.2 s."""
+        deadline = time.monotonic() + _STOP_SECONDS
+        self._stopping.set()
+        farewell = None
+        while time.monotonic() < deadline:
             with self._lock:
+                if (client := self._client) is None:
+                    return
+                if not (farewell or self._events):
+                    farewell = client.publish(self._status_topic, "offline", qos=1, retain=True)
                 # Without the acknowledgement we just leave, and the broker sends our will.
-                if farewell.rc == 0 and farewell.is_published() and not self._in_flight:
+                if farewell and farewell.rc == 0 and farewell.is_published():
                     client.disconnect()
                     return
             time.sleep(0.005)
@@ -127,8 +146,9 @@ class Mqtt:
 
     def _resend(self) -> None:
         self._needs_resend = False
-        online = [] if self._stopping.is_set() else [(self._status_topic, "online")]
-        for topic, value in itertools.chain(self._retained.items(), online):
+        if self._stopping.is_set():
+            return
+        for topic, value in (*self._retained.items(), (self._status_topic, "online")):
             self._publish(topic, value, retain=True)
 
     def _run(self) -> None:
@@ -158,7 +178,7 @@ class Mqtt:
         client = self._login.client()
         client.will_set(self._status_topic, "offline", qos=1, retain=True)
         client.on_publish = lambda _, __, mid, *___: self._in_flight.pop(mid, None)  # type: ignore[assignment]
-        client.on_message = self._on_birth
+        client.on_message = self._on_message
         self._login.connect(client)
         return client
 
@@ -198,10 +218,18 @@ class Mqtt:
 
     def _greet(self, client: Client) -> None:
         log.info("connected to the broker at %s", self._broker)
-        if self._birth_topic:
-            client.subscribe(self._birth_topic)
+        # Subscribing first makes the broker send what it has retained before we replace any.
+        topics = filter(None, (self._birth_topic, self._status_topic, *self._own_topics))
+        client.subscribe([(topic, 0) for topic in topics])
         self._resend()
         self._tried.set()
 
-    def _on_birth(self, _: Client, __: Any, message: Any) -> None:
-        self._needs_resend |= message.payload == b"online"
+    def _on_message(self, _: Client, __: Any, message: MQTTMessage) -> None:
+        topic, payload = message.topic, message.payload
+        if topic == self._birth_topic:
+            self._needs_resend |= payload == b"online"
+        elif topic == self._status_topic:
+            # The will of an earlier connection can arrive after we have said that we are online.
+            self._needs_resend |= payload == b"offline" and not message.retain
+        elif message.retain and topic not in self._retained:
+            self._on_leftover(topic, payload)

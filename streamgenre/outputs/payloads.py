@@ -57,5 +57,9 @@ def estimate_payload(source: str, timestamp: float, estimate: Estimate) -> bytes
     return msgspec.json.encode(fields)
 
 
+def heartbeat_payload(timestamp: float) -> bytes:
+    return msgspec.json.encode({"time": utc_text(timestamp)})
+
+
 def event_payload(source: str, timestamp: float, change: AlarmChange) -> bytes:
     return msgspec.json.encode({"source": source, "time": utc_text(timestamp), **change._asdict()})

@@ -1,32 +1,74 @@
-"""Which topic carries what. docs/mqtt.md is the reference."""
+"""Which MQTT topic carries what. docs/mqtt.md is the reference."""
 
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
 
 from streamgenre.analysis.alarms import ALARM_KINDS, AlarmChange
 from streamgenre.outputs import home_assistant
 from streamgenre.outputs.mqtt import Mqtt
-from streamgenre.outputs.payloads import event_payload
+from streamgenre.outputs.mqtt_login import Login
+from streamgenre.outputs.payloads import event_payload, heartbeat_payload
 from streamgenre.outputs.status import SourceStatus
 
+_RETAINED = ("state", "genre", "title")
+_HEARTBEAT_SECONDS = 1.7  # the loop looks about once a second, so they are about 2 s apart
 
-def status_topic(node: str) -> str:
-    return f"streamgenre/{node}/status"
+
+class NodeTopics:
+    """One daemon's topics. An empty `discovery_prefix` leaves Home Assistant out."""
+
+    def __init__(
+        self, login: Login, node: str, *, discovery_prefix: str, on_latency: Callable[[float], None]
+    ) -> None:
+        self.node, self.discovery_prefix = node, discovery_prefix
+        self._base = f"streamgenre/{node}/"
+        self._beat_at = -float("inf")
+        self.mqtt = Mqtt(
+            login,
+            self._base + "status",
+            on_latency=on_latency,
+            birth_topic=discovery_prefix and f"{discovery_prefix}/status",
+            own_topics=[f"{self._base}+/{topic}" for topic in (*_RETAINED, "alarm/+")],
+            on_leftover=self._delete_leftover,
+        )
+
+    def source(self, name: str, *, has_titles: bool) -> "SourceTopics":
+        return SourceTopics(self, name, has_titles=has_titles)
+
+    def beat(self) -> None:
+        if time.monotonic() - self._beat_at >= _HEARTBEAT_SECONDS:
+            self._beat_at = time.monotonic()
+            self.mqtt.send(self._base + "heartbeat", heartbeat_payload(time.time()))
+
+    def _delete_leftover(self, topic: str, value: bytes) -> None:
+        """Delete a value that an earlier run left, and end the alarm if it is one."""
+        source, _, rest = topic.removeprefix(self._base).partition("/")
+        self.mqtt.delete_leftover(topic)
+        if self.discovery_prefix and rest == "state":
+            self.mqtt.delete_leftover(
+                home_assistant.discovery_topic(self.discovery_prefix, self.node, source)
+            )
+        if rest.startswith("alarm/") and value == b"on":
+            change = AlarmChange(rest.removeprefix("alarm/"), False, "the daemon was restarted")
+            self.source(source, has_titles=False).event(change, time.time())
 
 
 class SourceTopics:
-    """An empty `discovery_prefix` leaves Home Assistant out."""
+    """One source's topics."""
 
-    def __init__(
-        self, mqtt: Mqtt, node: str, source: str, *, discovery_prefix: str, has_titles: bool
-    ) -> None:
-        self._mqtt, self._node, self._source = mqtt, node, source
-        self._base = f"streamgenre/{node}/{source}/"
-        self._discovery_prefix, self._has_titles = discovery_prefix, has_titles
+    def __init__(self, node: NodeTopics, source: str, *, has_titles: bool) -> None:
+        self._mqtt, self._node, self._source = node.mqtt, node.node, source
+        self._base = f"streamgenre/{node.node}/{source}/"
+        self._discovery_prefix, self._has_titles = node.discovery_prefix, has_titles
 
     def announce(self, genres: Sequence[str]) -> None:
-        self._discover(
-            home_assistant.discovery(self._node, self._source, genres, has_titles=self._has_titles)
-        )
+        """Describe the source to Home Assistant."""
+        if self._discovery_prefix:
+            self._discover(
+                home_assistant.discovery(
+                    self._node, self._source, genres, has_titles=self._has_titles
+                )
+            )
 
     def estimate(self, payload: bytes, captured: float) -> None:
         self._mqtt.stream(self._base + "estimate", payload, captured)
@@ -44,11 +86,11 @@ class SourceTopics:
 
     def withdraw(self) -> None:
         """Delete all that the broker and Home Assistant keep of this source."""
-        self._discover("")
-        for topic in ("state", "genre", "title", *(f"alarm/{kind}" for kind in ALARM_KINDS)):
+        if self._discovery_prefix:
+            self._discover("")
+        for topic in (*_RETAINED, *(f"alarm/{kind}" for kind in ALARM_KINDS)):
             self._mqtt.retain(self._base + topic, "")
 
     def _discover(self, description: str) -> None:
-        if self._discovery_prefix:
-            topic = home_assistant.discovery_topic(self._discovery_prefix, self._node, self._source)
-            self._mqtt.retain(topic, description)
+        topic = home_assistant.discovery_topic(self._discovery_prefix, self._node, self._source)
+        self._mqtt.retain(topic, description)

@@ -1,4 +1,4 @@
-"""Settings, checked against the world: all that a start or reload needs before it acts."""
+"""Turns settings into all that a start or a reload needs. This may be slow, and changes nothing."""
 
 from dataclasses import dataclass
 
@@ -10,22 +10,25 @@ from streamgenre.config.settings import AlarmSettings, Settings, SourceSettings
 from streamgenre.config.values import parse_timezone
 from streamgenre.model.providers import require_one_runtime
 from streamgenre.model.runtime import Model
+from streamgenre.outputs.notifications import Target, make_targets
 from streamgenre.sources.capture import check_source
 
 
 @dataclass(frozen=True)
-class Plan:
+class RuntimeConfig:
     settings: Settings
     model: Model
     schedules: dict[str, Schedule]
+    targets: list[Target]
 
 
-def make_plan(settings: Settings, running: Plan | None = None) -> Plan:
+def load_config(settings: Settings, running: RuntimeConfig | None = None) -> RuntimeConfig:
+    """Sources and a model that are the same as in `running` are not opened again."""
     settings = with_passwords(settings)
     require_one_runtime()
-    unchanged = list(map(capture_settings, running.settings.sources)) if running else []
+    unchanged = {x.name: capture_settings(x) for x in running.settings.sources} if running else {}
     for source in settings.sources:
-        if capture_settings(source) not in unchanged:
+        if capture_settings(source) != unchanged.get(source.name):
             check_source(source)
     model = Model(
         settings.model,
@@ -35,7 +38,7 @@ def make_plan(settings: Settings, running: Plan | None = None) -> Plan:
     )
     if running and _same_model(model, settings, running):
         model = running.model
-    return Plan(settings, model, schedules_for(settings, model))
+    return RuntimeConfig(settings, model, schedules_for(settings, model), make_targets(settings))
 
 
 def schedules_for(settings: Settings, model: Model) -> dict[str, Schedule]:
@@ -47,10 +50,12 @@ def schedules_for(settings: Settings, model: Model) -> dict[str, Schedule]:
 
 
 def capture_settings(source: SourceSettings) -> SourceSettings:
-    """What cannot change without opening the source again."""
-    return replace(source, format=(), alarms=AlarmSettings(), notify=(), record_days=0)
+    """Only those settings that cannot change without opening the source again."""
+    return replace(
+        source, format=(), alarms=AlarmSettings(), notify=(), notify_file="", record_days=0
+    )
 
 
-def _same_model(model: Model, settings: Settings, running: Plan) -> bool:
+def _same_model(model: Model, settings: Settings, running: RuntimeConfig) -> bool:
     old = running.model.file, running.model.provider, running.settings.threads
     return (model.file, model.provider, settings.threads) == old

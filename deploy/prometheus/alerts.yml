@@ -1,15 +1,19 @@
 groups:
   - name: streamgenre
     rules:
-      # The daemon has already applied its hold times, so these two need no `for`.
+      # The daemon has already applied its hold times, so these three need no `for`.
       - alert: StreamgenreOffAir
-        expr: streamgenre_alarm{kind=~"dead_air|no_programme|source_lost"} == 1
+        expr: streamgenre_alarm{kind=~"dead_air|no_programme|source_lost|stuck"} == 1
         labels: {severity: critical}
         annotations: {summary: "{{ $labels.source }} is off air: {{ $labels.kind }}"}
       - alert: StreamgenreAudioFault
-        expr: streamgenre_alarm{kind!~"dead_air|no_programme|source_lost"} == 1
+        expr: streamgenre_alarm{kind!~"dead_air|no_programme|source_lost|stuck|recording_failed"} == 1
         labels: {severity: warning}
         annotations: {summary: "{{ $labels.source }}: {{ $labels.kind }}"}
+      - alert: StreamgenreRecordingFailing
+        expr: streamgenre_alarm{kind="recording_failed"} == 1
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.source }} is not being recorded"}
       - alert: StreamgenreDown
         expr: up{job="streamgenre"} == 0
         for: 1m
@@ -25,6 +29,11 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations: {summary: "The airtime ledger cannot be written"}
+      - alert: StreamgenreNotificationsFailing
+        expr: streamgenre_notify_ok == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "Messages to {{ $labels.target }} do not get through"}
       - alert: StreamgenreReloadRefused
         expr: streamgenre_config_ok == 0
         for: 5m

@@ -20,6 +20,32 @@ tests:
       - {eval_time: 2m, alertname: StreamgenreOffAir}
       - {eval_time: 2m, alertname: StreamgenreAudioFault}
 
+  - name: a stuck playout is off air, a failing recording is no audio fault
+    interval: 1m
+    input_series:
+      - {series: 'streamgenre_alarm{source="a",kind="stuck"}', values: 0 1}
+      - {series: 'streamgenre_alarm{source="b",kind="dropouts"}', values: 0 1}
+      - {series: 'streamgenre_alarm{source="c",kind="low_level"}', values: 0 1}
+      - {series: 'streamgenre_alarm{source="d",kind="recording_failed"}', values: 0 1}
+    alert_rule_test:
+      - eval_time: 1m
+        alertname: StreamgenreOffAir
+        exp_alerts:
+          - exp_labels: {severity: critical, source: a, kind: stuck}
+            exp_annotations: {summary: "a is off air: stuck"}
+      - eval_time: 1m
+        alertname: StreamgenreAudioFault
+        exp_alerts:
+          - exp_labels: {severity: warning, source: b, kind: dropouts}
+            exp_annotations: {summary: "b: dropouts"}
+          - exp_labels: {severity: warning, source: c, kind: low_level}
+            exp_annotations: {summary: "c: low_level"}
+      - eval_time: 1m
+        alertname: StreamgenreRecordingFailing
+        exp_alerts:
+          - exp_labels: {severity: warning, source: d, kind: recording_failed}
+            exp_annotations: {summary: d is not being recorded}
+
   - name: health alerts wait, and then fire
     interval: 1m
     input_series:
@@ -27,7 +53,14 @@ tests:
       - {series: streamgenre_mqtt_connected, values: 1 0x10}
       - {series: streamgenre_ledger_ok, values: 1 0x10}
       - {series: streamgenre_config_ok, values: 1 0x10}
+      - {series: 'streamgenre_notify_ok{target="mailto-1"}', values: 1 0x10}
     alert_rule_test:
+      - {eval_time: 5m, alertname: StreamgenreNotificationsFailing}
+      - eval_time: 6m
+        alertname: StreamgenreNotificationsFailing
+        exp_alerts:
+          - exp_labels: {severity: warning, target: mailto-1}
+            exp_annotations: {summary: Messages to mailto-1 do not get through}
       - {eval_time: 1m, alertname: StreamgenreDown}
       - {eval_time: 1m, alertname: StreamgenreBrokerLost}
       - {eval_time: 5m, alertname: StreamgenreLedgerFailing}

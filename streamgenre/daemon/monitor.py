@@ -109,7 +109,9 @@ class Monitor:
         if problem := feed.problem:
             self._warn(problem)
         if not self._retired and self.finished and not (feed.live or problem):
-            self.retire("the file has ended")
+            self._retired = True  # a file's end is no outage
+            self.close("the file has ended")
+            self._airtime.end()
         overdue = time.monotonic() - self._heard_at > UNAVAILABLE_SECONDS and not feed.waiting
         if not self._lost and (overdue or (problem and not status.up)):
             self._lose(problem or ("it has ended" if feed.ended else "it delivers no audio"))
@@ -128,13 +130,6 @@ class Monitor:
         self.feed.stop()
         if changes := self._alarms.clear_all(reason):
             self._report(changes, time.time(), abandoned=True)
-
-    def retire(self, reason: str) -> None:
-        """Close a source that has come to its proper end, so that it is not taken for an outage."""
-        if not self._retired:
-            self._retired = True
-            self.close(reason)
-            self._airtime.end()
 
     def withdraw(self) -> None:
         self._topics.withdraw()

@@ -42,7 +42,7 @@ _trim_heap = getattr(ctypes.CDLL(None), "malloc_trim", lambda _: None)
 
 
 class Daemon:
-    """`read_settings` is called at each reload, and told whether the settings must name a source."""
+    """`read_settings` is called at each reload, and told whether a source must be named."""
 
     def __init__(
         self,

@@ -231,5 +231,5 @@ class Mqtt:
         elif topic == self._status_topic:
             # The will of an earlier connection can arrive after we have said that we are online.
             self._needs_resend |= payload == b"offline" and not message.retain
-        elif message.retain and topic not in self._retained:
+        elif payload and message.retain and topic not in self._retained:
             self._on_leftover(topic, payload)

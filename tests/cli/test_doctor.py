@@ -45,3 +45,17 @@ def test_each_fault_is_named_with_its_remedy(broker, serve, tmp_path):
     for name, remedy in expected.items():
         assert verdicts(result)[name].startswith("FAIL")
         assert remedy in verdicts(result)[name]
+
+
+def test_a_damaged_ledger_is_reported_and_no_password_is_printed(run, broker):
+    daemon = run("demo", "--fast")
+    daemon.process.wait()
+    with (daemon.state_dir / "ledger.sqlite").open("r+b") as ledger:
+        ledger.seek(4096)
+        ledger.write(b"damage" * 2000)
+    options = ("--broker", broker.url, "--metrics", ":0", "--state-dir", daemon.state_dir)
+    mistyped = ("u:CANARY@127.0.0.1:1", "127.0.0.1/a?key=CANARY", "http:/u:CANARY@127.0.0.1")
+    result = streamgenre("doctor", *mistyped, *options, "--model", "http://u:CANARY@127.0.0.1/m")
+    assert verdicts(result)["ledger"].startswith("FAIL")
+    assert result.stdout.count("FAIL") == 5
+    assert "CANARY" not in result.stdout + result.stderr

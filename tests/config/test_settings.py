@@ -3,10 +3,10 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from streamgenre.config.load import load_settings
+from streamgenre.config.load import load_settings, with_passwords
 from streamgenre.config.schedule import Schedule
 from streamgenre.config.settings import FormatRule
-from streamgenre.config.values import parse_broker, redacted
+from streamgenre.config.values import default_name, parse_broker, redacted
 from streamgenre.errors import ConfigError
 
 
@@ -18,6 +18,61 @@ def test_options_beat_variables_which_beat_the_file(config, monkeypatch):
     settings = load_settings(file, {"node": "option", "broker": None})
     assert (settings.node, settings.broker, settings.threads) == ("option", "variable", 2)
     assert (settings.alarms.dead_air_dbfs, settings.alarms.clear_seconds) == (-40.5, 7)
+
+
+def test_a_source_overrides_alarms_and_recording_but_adds_to_notify(config, monkeypatch):
+    monkeypatch.setenv("STREAMGENRE_ALARMS_CLEAR_SECONDS", "7")
+    file = config("""
+        notify = "json://all"
+        record_days = 30
+        alarms = {dead_air_seconds = 20, dead_air_dbfs = -40}
+        [[sources]]
+        input = "a"
+        notify = ["json://own", "json://all"]
+        record_days = 0
+        [sources.alarms]
+        dead_air_seconds = 10
+        [[sources]]
+        input = "b"
+    """)
+    found = [
+        (x.notify, x.record_days, x.alarms.dead_air_seconds, x.alarms.dead_air_dbfs)
+        for x in load_settings(file).sources
+    ]
+    assert found == [(("json://all", "json://own"), 0, 10, -40), (("json://all",), 30, 20, -40)]
+    named = load_settings(file, {}, ["demo"]).sources[0]
+    assert (named.notify, named.record_days, named.alarms.clear_seconds) == (("json://all",), 30, 7)
+
+
+def test_notify_urls_come_from_variables_files_and_credentials(config, monkeypatch, tmp_path):
+    (tmp_path / "urls").write_bytes(b"\xef\xbb\xbf# The engineer\r\n json://file \r\n\r\n")
+    (tmp_path / "a_notify").write_text("json://credential")
+    (tmp_path / "heartbeat_url").write_text("https://beat/1\n")
+    monkeypatch.setenv("CREDENTIALS_DIRECTORY", str(tmp_path))
+    monkeypatch.setenv("STREAMGENRE_NOTIFY", "json://one json://two")
+    settings = with_passwords(load_settings(config('notify_file = "urls"'), {}, ["a=demo", "demo"]))
+    for_all = ("json://file", "json://one", "json://two")
+    assert [x.notify for x in settings.sources] == [(*for_all, "json://credential"), for_all]
+    assert settings.heartbeat_url == "https://beat/1"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "http://u:CANARY@host/a",
+        "http://CANARY@host/a",
+        "http://u:/CANARY@x @host/a",
+        "u:CANARY@host:8000",
+        "u:CAN/ARY=CANARY@host",
+        "/etc/http:/u:CANARY@host",
+        "host/live?token=CANARY",
+    ],
+)
+def test_a_login_is_hidden_however_its_url_is_mistyped(text):
+    assert "host" in redacted(text)
+    assert "CANARY" not in redacted(f"cannot open '{text}': no such file")
+    if "://" not in text:
+        assert "CANARY" not in default_name(text)
 
 
 def test_a_file_from_notepad_reads_the_same_and_paths_start_at_its_folder(config, tmp_path):
@@ -51,6 +106,11 @@ def test_a_file_from_notepad_reads_the_same_and_paths_start_at_its_folder(config
         ("node = 'a/b'", "MQTT topic"),
         ("[mqtt]\npassword = CANARY", r"line 2"),
         ("[[sources]]\ninput = 'a'\ntitle_encoding = 'rot13'", "unknown title_encoding"),
+        ("[[sources]]\ninput = 'a'\n[sources.alarms]\nclear = 1", "'sources.alarms.clear'"),
+        ("[[sources]]\ninput = 'a'\nalarms.clear_seconds = 0", r"sources\[0\].alarms.clear_s"),
+        ('[[sources]]\ninput = "a"\nheaders.Key = "CANARY\\r\\nHost: b"', "Key must be one line"),
+        ('[[sources]]\ninput = "a"\nheaders."Key: CANARY" = ""', "a plain name"),
+        ("notify = {url = 'CANARY'}", "notify: expected a list"),
     ],
 )
 def test_a_mistake_is_named_and_no_secret_is_repeated(text, message, config):

@@ -125,7 +125,7 @@ def test_a_terminal_shows_a_live_line(run):
         assert select.select([screen], [], [], 40)[0]
         shown += os.read(screen, 4096)
     assert b" dB  music: classical" in shown
-    assert b"\x1b[1F" in shown
+    assert b"\x1b[2K" in shown  # a line is drawn over the one before
 
 
 def test_sigkill_keeps_the_airtime_that_was_flushed(run):

@@ -5,6 +5,7 @@ import sys
 import urllib.parse
 import urllib.request
 
+import pytest
 import yaml
 
 from streamgenre.config.load import load_settings
@@ -12,7 +13,7 @@ from tests.support.needs import ROOT, program
 from tests.support.waiting import free_port, listening, until
 
 DEPLOY = ROOT / "deploy"
-UNIT = ROOT / "systemd/streamgenre.service"
+UNITS = [ROOT / "systemd/streamgenre.service", ROOT / "systemd/streamgenre-page.service"]
 
 
 def tool(name, *arguments, **options):
@@ -27,7 +28,8 @@ def test_prometheus_accepts_the_configuration_and_the_rules_pass_their_tests():
 
 
 def test_every_panel_and_rule_finds_data_in_a_real_prometheus(run, tmp_path, cleanup):
-    daemon, port = run("demo", "away=device:nothing"), free_port()
+    nobody = {"STREAMGENRE_NOTIFY": f"json://127.0.0.1:{free_port()}"}
+    daemon, port = run("demo", "away=device:nothing", env=nobody), free_port()
     settings = yaml.safe_load((DEPLOY / "prometheus/prometheus.yml").read_text())
     settings["global"]["scrape_interval"] = "1s"
     settings["scrape_configs"][0]["static_configs"][0]["targets"] = [daemon.metrics_address]
@@ -67,11 +69,26 @@ def test_the_compose_file_mounts_files_that_exist():
     assert all((DEPLOY / mount).exists() for mount in mounts if mount.startswith("."))
 
 
-def test_systemd_accepts_the_unit_and_rates_it_safe(tmp_path):
-    installed = UNIT.read_text().replace("/opt/streamgenre/bin/streamgenre", sys.executable)
-    (tmp_path / UNIT.name).write_text(installed)
-    assert UNIT.name not in tool("systemd-analyze", "verify", tmp_path / UNIT.name)
-    tool("systemd-analyze", "security", "--offline=true", "--threshold=25", UNIT)
+@pytest.mark.parametrize("unit", UNITS, ids=lambda unit: unit.name)
+def test_systemd_accepts_the_unit_with_a_gpu_and_rates_it_safe(unit, tmp_path):
+    text = unit.read_text() + (ROOT / "systemd/gpu.conf").read_text()
+    (tmp_path / unit.name).write_text(re.sub(r"/(opt|usr)/\S+", sys.executable, text))
+    assert unit.name not in tool("systemd-analyze", "verify", tmp_path / unit.name)
+    tool("systemd-analyze", "security", "--offline=true", "--threshold=25", unit)
+
+
+def test_both_units_share_a_lasting_user_and_a_private_state_folder(tmp_path):
+    (tmp_path / "etc").mkdir()
+    made = tool(
+        "systemd-sysusers", "--dry-run", f"--root={tmp_path}", ROOT / "systemd/sysusers.conf"
+    )
+    assert "Creating user 'streamgenre'" in made
+    for unit in UNITS:
+        settings = dict(re.findall(r"(?m)^(\w+)=(.*)$", unit.read_text()))
+        assert settings["User"] == settings["StateDirectory"] == "streamgenre"
+        assert settings["StateDirectoryMode"].endswith("0")
+        assert settings["UMask"].endswith("7")
+        assert not settings.keys() & {"DynamicUser", "RemoveIPC"}
 
 
 def test_the_example_configuration_loads_with_and_without_its_comments(config):

@@ -199,3 +199,20 @@ def test_a_local_broker_is_used_and_a_service_never_starts_its_own(run, broker, 
     service = unnamed | {"NOTIFY_SOCKET": tmp_path / "notify"}
     run("demo", command=with_local_broker_on(port), env=service).wait_for_log("demo: music")
     assert not listening(port)
+
+
+def test_a_late_will_from_an_earlier_run_is_corrected(connect, heard):
+    connect()
+    until(lambda: heard.last("status") == "online")
+    heard.client.publish("status", "offline", retain=True)
+    until(lambda: heard.values("status") == ["online", "offline", "online"])
+
+
+def test_every_last_event_goes_out_before_offline(connect, heard):
+    mqtt = connect()
+    until(lambda: mqtt.connected)
+    for number in range(100):
+        mqtt.event("event", b"%d" % number)
+    mqtt.stop()
+    until(lambda: heard.last("status") == "offline")
+    assert heard.values("event") == list(map(str, range(100)))

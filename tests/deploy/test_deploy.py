@@ -94,5 +94,5 @@ def test_both_units_share_a_lasting_user_and_a_private_state_folder(tmp_path):
 def test_the_example_configuration_loads_with_and_without_its_comments(config):
     example = (ROOT / "systemd/config.toml").read_text()
     assert [source.name for source in load_settings(config(example)).sources] == ["studio"]
-    opened = re.sub(r"(?m)^# (?=\w+ = |\[\[)", "", example.replace('\ninput = "default"', ""))
+    opened = re.sub(r"(?m)^# (?=\w+ = |\[)", "", example.replace('\ninput = "default"', ""))
     assert load_settings(config(opened)).sources[1].format[0].hours == "06:00-20:00"

@@ -170,7 +170,7 @@ def test_doctor_sends_a_test_message_only_when_asked(config, broker, serve, mail
     command = ("doctor", "demo", "--config", file, "--broker", broker.url, "--metrics", ":0")
     command += ("--state-dir", tmp_path)
     assert streamgenre(*command).returncode == 0
-    assert not (mailbox.mails or webhook.server.requests or beats.requests)
+    assert mailbox.mails == webhook.server.requests == beats.requests == []
     result = streamgenre(*command, "--notify")
     assert result.returncode == 1
     assert "ok    notify mailto-1" in result.stdout

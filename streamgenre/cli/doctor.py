@@ -25,6 +25,7 @@ from streamgenre.model.runtime import Model
 from streamgenre.outputs import embedded_broker
 from streamgenre.outputs.mqtt_login import Login
 from streamgenre.outputs.notifications import Target, make_targets, send_heartbeat
+from streamgenre.recording.pruning import has_room
 from streamgenre.sources import portaudio
 from streamgenre.sources.capture import check_source
 from streamgenre.sources.feed import Feed
@@ -134,6 +135,8 @@ def _ledger(settings: Settings) -> str:
     nearest = next(x for x in (path, *path.parents) if os.path.exists(x))
     if not os.access(nearest, os.W_OK) or (nearest != path and not nearest.is_dir()):
         raise LedgerError(f"{nearest} cannot be written; change its owner, or set `state_dir`")
+    if any(source.record_days for source in settings.sources) and not has_room(nearest):
+        raise LedgerError(f"the disk of {folder} is too full to record; free some space")
     return f"{path}: {check_ledger(folder)}"
 
 

@@ -174,7 +174,8 @@ class Monitor:
         for change in changes:
             kind, active, message = change
             self._topics.event(change, timestamp)
-            self._airtime.alarm(kind, active, message)
+            if not abandoned:  # the ledger itself marks those alarms as stopped
+                self._airtime.alarm(kind, active, message)
             if active:
                 notifier.raised(status.name, kind, message, timestamp)
                 log.warning("%s: alarm %s raised: %s", status.name, kind, message)

@@ -11,10 +11,14 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 from streamgenre.analysis.estimate import MUSIC
 from streamgenre.config.values import redacted
 from streamgenre.outputs.status import SourceStatus
+
+if TYPE_CHECKING:
+    from rich.live import Live
 
 _PAUSED_SECONDS = 2.0
 _MAX_QUEUED_LINES = 20_000
@@ -78,10 +82,8 @@ class Console(logging.Handler):
         self.sources: Sequence[SourceStatus] = ()
         self.json = LineWriter(lambda line: write_line(1, line)) if print_json else None
         self._on_terminal = sys.stderr.isatty() and not (print_json and sys.stdout.isatty())
-        self._stop_drawing: Callable[[], None] = lambda: None
-        self.log = LineWriter(
-            self._start_drawing() if self._on_terminal else lambda line: write_line(2, line)
-        )
+        self._live: Live | None = None
+        self.log = LineWriter(self._draw if self._on_terminal else lambda line: write_line(2, line))
 
     @property
     def terminal_has_closed(self) -> bool:
@@ -96,41 +98,42 @@ class Console(logging.Handler):
         def drain() -> None:
             while self.log.unwritten:
                 time.sleep(0.005)
-            self._stop_drawing()
+            if self._live:
+                self._live.stop()
 
         thread = threading.Thread(target=drain, daemon=True)
         thread.start()
         thread.join(seconds)
 
-    def _start_drawing(self) -> Callable[[str], None]:
-        """Returns the function that prints a line above the live ones."""
+    def _draw(self, line: str) -> None:
+        """Print a line above the live ones, which Rich redraws from a thread of its own."""
         import rich.console
         from rich.live import Live
         from rich.text import Text
 
-        terminal = rich.console.Console(stderr=True)
-
-        def live_lines() -> Text:
-            lines = lines_for(self.sources, room=max(1, terminal.height - 2))
-            return Text("\n".join(lines), no_wrap=True, overflow="crop")
-
-        live = Live(
-            console=terminal,
-            get_renderable=live_lines,
-            refresh_per_second=2,
-            redirect_stdout=False,
-            redirect_stderr=False,
-        )
-        live.start()
-        terminal.show_cursor()  # a daemon that is killed could not bring it back
-        self._stop_drawing = live.stop
-        return lambda line: terminal.print(Text(line), soft_wrap=True)
+        if self._live is None:
+            terminal = rich.console.Console(stderr=True)
+            self._live = Live(
+                console=terminal,
+                get_renderable=lambda: Text(
+                    _live_lines(self.sources, terminal.height), no_wrap=True, overflow="crop"
+                ),
+                refresh_per_second=2,
+                redirect_stdout=False,
+                redirect_stderr=False,
+            )
+            self._live.start()
+            terminal.show_cursor()  # a daemon that is killed could not bring it back
+        self._live.console.print(Text(line), soft_wrap=True)
 
 
-def lines_for(sources: Sequence[SourceStatus], room: int) -> list[str]:
+def _live_lines(sources: Sequence[SourceStatus], height: int) -> str:
+    room = max(1, height - 2)
     width = max((len(source.name) for source in sources), default=0)
     lines = [_line_for(source, width) for source in sources[:room]]
-    return lines + [f"and {len(sources) - room} more"] * (len(sources) > room)
+    if len(sources) > room:
+        lines.append(f"and {len(sources) - room} more")
+    return "\n".join(lines)
 
 
 def _line_for(source: SourceStatus, name_width: int) -> str:

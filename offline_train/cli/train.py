@@ -86,9 +86,13 @@ def _work_folder(options: argparse.Namespace) -> Iterator[Path]:
     if ours:
         work.mkdir(exist_ok=True)
         (work / _OURS).touch()
-    yield work
-    if ours:
-        shutil.rmtree(work)
+    is_finished = False
+    try:
+        yield work
+        is_finished = True
+    finally:  # after a failure, it stays if it holds something to resume from
+        if ours and (is_finished or len(os.listdir(work)) == 1):
+            shutil.rmtree(work)
 
 
 def _lasting_cache(system: System) -> Path | None:

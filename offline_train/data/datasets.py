@@ -49,14 +49,19 @@ def fma(data: Path) -> Iterator[Track]:
 
 
 def ismir2004(data: Path) -> Iterator[Track]:
+    """In `development`, artist_N is the Nth artist of `training` under another name."""
+    aliases: dict[str, str] = {}
     for folder, split in _ISMIR_SPLITS.items():
         table = data / "metadata" / folder / "tracklist.csv"
-        if table.is_file() and (data / "audio" / folder).is_dir():
-            for row in _rows(table):
-                if len(row) < 6:
-                    raise DataError(f"{table}: {row[0]!r} starts a row of fewer than 6 columns")
-                if row[0] != "class":
-                    yield Track(data / "audio" / folder / row[5], (row[0],), row[1], split)
+        rows = [row for row in _rows(table) if row[0] != "class"] if table.is_file() else []
+        if short := [row[0] for row in rows if len(row) < 6]:
+            raise DataError(f"{table}: {short[0]!r} starts a row of fewer than 6 columns")
+        if folder == "training":
+            artists = dict.fromkeys(row[1] for row in rows)
+            aliases = {f"artist_{n}": artist for n, artist in enumerate(artists, 1)}
+        if (audio := data / "audio" / folder).is_dir():
+            for genre, artist, _, _, _, file, *_ in rows:
+                yield Track(audio / file, (genre,), aliases.get(artist, artist), split)
 
 
 def extended_ballroom(data: Path) -> Iterator[Track]:

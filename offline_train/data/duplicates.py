@@ -14,7 +14,7 @@ _BAND_EDGES = np.geomspace(200, 3400, 17)  # even a telephone line keeps these
 _START_LEVEL = 0.05  # of the peak
 _FLOOR = 1e-5  # of the strongest band; below that a codec's noise decides
 _SAME_START = 0.8  # correlation
-_SAME_TIMBRE = 1.0  # RMS difference of natural logarithms of power, about 4 dB
+_SAME_TIMBRE = 0.55  # RMS difference of natural logarithms of power; copies stay under 0.45
 _ROWS_AT_ONCE = 1024
 _HASH_BITS, _SAME_HASH_BITS = 128, 24
 

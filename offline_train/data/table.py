@@ -192,8 +192,8 @@ def _records(
             raise DataError(f"{where}: a quote is not closed") from None
         last = start + reader.line_num
         # A value may run over several lines, but not to the end, or over what looks like a row.
-        inner = [x for cell in cells for x in cell.split("\n")[1:]]
-        runs_on = last > end or any(x.count(delimiter) >= len(header) - 1 for x in inner)
+        full_rows = sum(x.count(delimiter) >= len(header) - 1 for x in lines[line - 1 : last])
+        runs_on = last > end or full_rows > 1
         if runs_on or (last > line and not _parses_strictly(lines[line - 1 : last], delimiter)):
             raise DataError(f"{where}: a quote is not closed")
         cells = [cell.strip() for cell in cells]

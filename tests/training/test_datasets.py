@@ -70,7 +70,7 @@ def test_ismir2004(tmp_path):
     make(tmp_path, {f"audio/{name}/.DS_Store": "" for name in rows})
     assert summary(find_tracks(tmp_path), tmp_path / "audio") == [
         ("training/jazz/ann/one/2-a_(b).mp3", "jazz_blues", "ann", "train"),
-        ("development/artist_1_album_1_track_1.mp3", "world", "artist_1", "valid"),
+        ("development/artist_1_album_1_track_1.mp3", "world", "ann", "valid"),
         ("evaluation/pop/bo/two/1-b.mp3", "rock_pop", "bo", "test"),
     ]
 

@@ -40,9 +40,9 @@ def tags_of(container: InputContainer) -> Tags:
 
 
 def decode_text(raw: bytes) -> str:
-    """Decode a tag or stream title that declares no encoding: UTF-8, or else Western European."""
+    """Decode a tag, title or playlist that declares no encoding, as Unicode or Western European."""
     # The default threshold takes a short title with much punctuation for binary data.
     match = charset_normalizer.from_bytes(
-        raw, cp_isolation=["utf_8", "cp1252", "latin_1"], threshold=100
+        raw, cp_isolation=["utf_8", "utf_16", "cp1252", "latin_1"], threshold=100
     ).best()
     return str(match or "")

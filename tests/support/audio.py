@@ -44,3 +44,8 @@ def ffmpeg(*arguments):
         [program("ffmpeg"), "-v", "error", "-nostdin", "-y", *map(str, arguments)], check=True
     )
     return arguments[-1]
+
+
+def encoded_tone(path, hertz, seconds, *options):
+    """The bytes of a sine, in the format that the path's ending and FFmpeg's options ask for."""
+    return ffmpeg("-f", "lavfi", "-i", f"sine={hertz}:d={seconds}", *options, path).read_bytes()

@@ -7,12 +7,14 @@ import ssl
 from streamgenre.errors import ConfigError
 
 
-def client_context(ca_file: str = "", cert_file: str = "", key_file: str = "") -> ssl.SSLContext:
+def client_context(
+    ca_file: str = "", cert_file: str = "", key_file: str = "", *, for_http: bool = False
+) -> ssl.SSLContext:
     for file in filter(None, (ca_file, cert_file, key_file)):
         if not os.access(file, os.R_OK):
             raise ConfigError(f"{file}: no such file, or no right to read it")
     if not (ca_file or cert_file):
-        return _system_context()
+        return _system_context(for_http)
     try:
         context = ssl.create_default_context(cafile=ca_file or None)
         if cert_file:
@@ -26,6 +28,9 @@ def client_context(ca_file: str = "", cert_file: str = "", key_file: str = "") -
 
 
 @functools.cache
-def _system_context() -> ssl.SSLContext:
-    """Shared, because each copy of the system's certificates takes a megabyte."""
+def _system_context(for_http: bool) -> ssl.SSLContext:
+    """Shared, because each copy of the system's certificates takes a megabyte.
+
+    HTTP has its own, since urllib3 makes a context announce HTTP, which some brokers refuse.
+    """
     return ssl.create_default_context()

@@ -46,14 +46,14 @@ class Feed:
             self.problem = ""
             self._wake()
 
-    def put(self, second: Block, *, ring_seconds: int, patience: float | None) -> None:
-        """Write a decoded second, after waiting up to `patience` (None: for ever) for room."""
+    def put(self, second: Block, *, ring_seconds: int, timeout: float | None) -> None:
+        """Write a decoded second, after waiting up to `timeout` (None: for ever) for room."""
         rate, channels = second.sample_rate, len(second.samples)
         while ring := self.ring:
             self._room.clear()
             # A new format needs a new ring, so the old one must empty first.
             blocked = ring.full if self._suits(ring, rate, channels) else ring.waiting
-            if not blocked or self.stopped.is_set() or not self._room.wait(patience):
+            if not blocked or self.stopped.is_set() or not self._room.wait(timeout):
                 break
         self.prepare(rate, channels, ring_seconds)
         self.write(second.samples)

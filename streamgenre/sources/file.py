@@ -1,27 +1,24 @@
-"""Files, the demo and standard input: sources that end, and that lose nothing by waiting."""
+"""Captures files, the demo and standard input: sources that end, and lose nothing by waiting."""
 
-import logging
+import functools
+import itertools
 import os
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
-import av
-
 from streamgenre.analysis.analyzer import SECONDS_PER_CALL
-from streamgenre.audio.decode import LIVE_INDEX_BYTES, Block, decode, read_file
+from streamgenre.audio.decode import CHUNK_BYTES, Block, NotAudioError, read_bytes, read_file
 from streamgenre.config.settings import SourceSettings
 from streamgenre.config.values import redacted
 from streamgenre.errors import AudioError
 from streamgenre.sources.feed import Feed
 
-log = logging.getLogger(__name__)
-
 DEMO = Path(__file__).with_name("demo.opus")
 
 
 def check_file(settings: SourceSettings) -> None:
-    """Refuse at the start what could only fail later. A named pipe must not be read twice."""
+    """Raise now for a file that could only fail later. A named pipe must not be read twice."""
     path = _path(settings)
     if path.is_fifo():
         return
@@ -34,18 +31,22 @@ def check_file(settings: SourceSettings) -> None:
         raise AudioError(f"{redacted(settings.input)}: {error}") from None
 
 
-def play(settings: SourceSettings, feed: Feed, *, fast: bool) -> None:
-    """A file plays in real time unless `fast`. Standard input comes at its writer's pace."""
-    feed.live = settings.input == "-" or _path(settings).is_fifo()
-    paced = settings.input != "-" and not fast
+def play(settings: SourceSettings, feed: Feed, *, fast: bool, repeat: bool = False) -> None:
+    """Fill the feed from a file, in real time unless `fast`, or from standard input as it comes."""
+    is_stdin, path = settings.input == "-", _path(settings)
+    feed.live = is_stdin or path.is_fifo()
+    blocks = _standard_input() if is_stdin else read_file(path)
+    if repeat:
+        blocks = itertools.chain.from_iterable(map(read_file, itertools.repeat(path)))
     due = time.monotonic()
     try:
-        for block in _standard_input() if settings.input == "-" else read_file(_path(settings)):
-            due += block.samples.shape[1] / block.sample_rate
-            if feed.stopped.wait(max(0, due - time.monotonic()) if paced else 0):
+        for block in blocks:
+            if block.samples.shape[1] < block.sample_rate:
+                continue
+            due += 1
+            if feed.stopped.wait(0 if is_stdin or fast else max(0, due - time.monotonic())):
                 return
-            if block.samples.shape[1] == block.sample_rate:
-                feed.put(block, ring_seconds=SECONDS_PER_CALL if fast else 2, patience=None)
+            feed.put(block, ring_seconds=SECONDS_PER_CALL if fast else 2, timeout=None)
     except AudioError as error:
         feed.fail(str(error))
     finally:
@@ -59,18 +60,9 @@ def _path(settings: SourceSettings) -> Path:
 def _standard_input() -> Iterator[Block]:
     if os.isatty(0):
         raise AudioError("standard input is a terminal; pipe audio into it")
-    options = {
-        "protocol_whitelist": "pipe",
-        "probesize": "8192",
-        "ignore_length": "1",
-        "indexmem": LIVE_INDEX_BYTES,
-    }
     try:
-        container = av.open("pipe:0", container_options=options, metadata_errors="replace")
-    except av.FFmpegError:
+        yield from read_bytes(iter(functools.partial(os.read, 0, CHUNK_BYTES), b""))
+    except NotAudioError:
         raise AudioError("standard input is not audio with a header, such as WAV or MP3") from None
-    with container:
-        try:
-            yield from decode(container)
-        except av.FFmpegError as error:
-            log.debug("standard input ends early: %s", error.strerror)
+    except OSError as error:
+        raise AudioError(f"standard input cannot be read: {error.strerror}") from None

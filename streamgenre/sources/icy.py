@@ -1,46 +1,36 @@
-"""Icecast and SHOUTcast put title blocks between the audio bytes. This takes them out."""
+"""Separates the titles of an Icecast or SHOUTcast stream from its audio."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+
+from streamgenre.audio.formats import read_at_least
+from streamgenre.audio.tags import decode_text
 
 MAX_TITLE_LENGTH = 255  # Home Assistant's limit for a state
 
 # A title may hold "';" itself, so it ends only where another field or the block's end follows.
-_TITLE = re.compile(r"StreamTitle='(.*?)'(?:;(?=\s*\w+=')|;?[\s\0]*$)", re.DOTALL)
+_TITLE = re.compile(rb"StreamTitle='(.*?)'(?:;(?=\s*\w+=')|;?[\s\0]*$)", re.DOTALL)
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]+")
 
 
-class IcyReader:
-    """A file of audio alone, over `read`, which gives up to n bytes and b'' at the end."""
+def without_titles(
+    chunks: Iterator[bytes], interval: int, encoding: str, on_title: Callable[[str], None]
+) -> Iterator[bytes]:
+    """Yield the audio of a stream that has a metadata block after every `interval` bytes of it.
 
-    def __init__(
-        self,
-        read: Callable[[int], bytes],
-        interval: int,
-        encoding: str,
-        on_title: Callable[[str], None],
-    ) -> None:
-        self._read, self._interval, self._encoding = read, interval, encoding
-        self._on_title = on_title
-        self._audio_left = interval
-
-    def read(self, size: int) -> bytes:
-        if not self._interval:
-            return self._read(size)
-        if not self._audio_left:
-            block = self._exactly(16 * int.from_bytes(self._exactly(1)))
-            if match := _TITLE.search(block.decode(self._encoding, "replace")):
-                self._on_title(_UNPRINTABLE.sub(" ", match[1]).strip()[:MAX_TITLE_LENGTH])
-            self._audio_left = self._interval
-        audio = self._read(min(size, self._audio_left))
-        self._audio_left -= len(audio)
-        return audio
-
-    def _exactly(self, size: int) -> bytes:
-        """Nothing, if the stream ends first."""
-        found = b""
-        while len(found) < size:
-            if not (more := self._read(size - len(found))):
-                return b""
-            found += more
-        return found
+    An empty `encoding` is detected for each title.
+    """
+    audio_left = interval
+    for chunk in chunks:
+        while len(chunk) > audio_left:
+            audio, length, chunk = chunk[:audio_left], chunk[audio_left], chunk[audio_left + 1 :]
+            if audio:
+                yield audio
+            chunk = read_at_least(16 * length, chunks, chunk)
+            block, chunk, audio_left = chunk[: 16 * length], chunk[16 * length :], interval
+            if match := _TITLE.search(block):
+                title = match[1].decode(encoding, "replace") if encoding else decode_text(match[1])
+                on_title(_UNPRINTABLE.sub(" ", title).strip()[:MAX_TITLE_LENGTH])
+        if chunk:
+            audio_left -= len(chunk)
+            yield chunk

@@ -1,135 +1,152 @@
-"""Network streams. Whatever ends or breaks one, it is opened again."""
+"""Captures a network stream, and opens it again whenever it ends or breaks."""
 
 import contextlib
-import http.client
-import re
+import itertools
 import time
 from collections.abc import Iterator
-from urllib.parse import quote, urljoin, urlsplit
+from pathlib import Path
 
-import av
-from av.container import InputContainer
-
-from streamgenre.audio.decode import LIVE_INDEX_BYTES, Block, decode
+from streamgenre.audio.decode import Block, read_bytes
+from streamgenre.audio.formats import read_at_least
+from streamgenre.audio.tags import decode_text
 from streamgenre.config.settings import SourceSettings
 from streamgenre.config.values import is_path
 from streamgenre.errors import AudioError
+from streamgenre.sources import hls, icy, playlists, protocols
 from streamgenre.sources.feed import MAX_BURST_SECONDS, Feed
-from streamgenre.sources.hls import Hls, read_whole
-from streamgenre.sources.icy import IcyReader
-from streamgenre.sources.trap import Trap
-from streamgenre.sources.turn import Turn
-from streamgenre.sources.web import TIMEOUT_SECONDS, WebClient, describe
+from streamgenre.sources.http_client import HttpClient, Response, describe, is_http, read_whole
+from streamgenre.sources.liveness import RateCheck, ReplayFilter
+
+REPLAYING = "the server only repeats audio that it has already sent"
+TOO_SLOW = "its audio arrives much slower than real time"
 
 _RETRY_SECONDS = (0.05, 2.0)
-_PATIENCE_SECONDS = 0.8  # under a second, so that waiting for room never builds a backlog
+_WAIT_FOR_ROOM_SECONDS = 0.8  # under a second, so that waiting never builds a backlog
 _FAST_RING_SECONDS = 4
 _PACE = 1.002  # above any real clock's error, so that pacing never builds a backlog
-_MAX_PLAYLIST_BYTES = 8 << 20
-_MAX_PLAYLIST_DEPTH = 3
+_HLS_BURST_SECONDS = 3  # the rest of a segment is played out while the next is made
+_MAX_ADDRESSES = 20
 _MAX_UNDECODED_SECONDS = 10
-_PLAYLIST = re.compile(rb"(\xef\xbb\xbf)?\s*(#EXTM3U|\[playlist\]|https?://)", re.IGNORECASE)
-_ENTRY = re.compile(
-    r"^(?:File\d+=\s*(\S+)|([^#\[\s=]+(?:\?\S*)?))\s*$", re.MULTILINE | re.IGNORECASE
-)
-_LIVE = {"probesize": "8192", "analyzeduration": "100000", "indexmem": LIVE_INDEX_BYTES}
-_NETWORK_PROTOCOLS = "udp,rtp,srtp,tcp,tls,rtsp,rtsps,rtmp,rtmps,mmsh,mmst,http"
 
 
 class Stream:
     def __init__(self, settings: SourceSettings, feed: Feed, *, fast: bool) -> None:
         self._settings, self._feed, self._fast = settings, feed, fast
-        self._client = WebClient(settings)
-        self._hls = Hls(self._client)
-        self._turn = Turn()
-        self._burst_seconds = MAX_BURST_SECONDS
+        self._replays, self._rate = ReplayFilter(), RateCheck()
+        self._hls_positions: dict[int, hls.Position] = {}
+        self._pause = _RETRY_SECONDS[0]
         self._due = 0.0
-        self._decoded_at = 0.0
+        self._waiting_since: float | None = None
 
     def run(self) -> None:
-        feed, pause = self._feed, _RETRY_SECONDS[0]
-        ring_seconds, patience = (
-            (_FAST_RING_SECONDS, None) if self._fast else (1, _PATIENCE_SECONDS)
-        )
+        """Fill the feed until it is stopped."""
+        feed = self._feed
         while not feed.stopped.is_set():
             try:
-                with contextlib.ExitStack() as opened:
-                    for second in self._seconds(opened):
-                        pause = _RETRY_SECONDS[0]
-                        feed.put(second, ring_seconds=ring_seconds, patience=patience)
-                feed.fail("the stream ended")
-            except av.ExitError:
-                feed.fail("it sent nothing in time")
-            except av.InvalidDataError:
-                feed.fail("it is not audio that can be decoded")
+                self._play()
+                problem = "the stream ended"
             except Exception as error:  # whatever a server sends, this source must live on
-                feed.fail(describe(error))
-            feed.stopped.wait(pause)
-            pause = min(2 * pause, _RETRY_SECONDS[1])
+                problem = describe(error)
+            feed.fail(problem)
+            feed.stopped.wait(self._pause)
+            self._pause = min(2 * self._pause, _RETRY_SECONDS[1])
             feed.reopenings += 1
 
-    def _seconds(self, opened: contextlib.ExitStack) -> Iterator[Block]:
-        """Whole seconds, at most a burst ahead of real time. A remainder would delay the rest."""
-        self._decoded_at = time.monotonic()
-        container = opened.enter_context(self._open(opened))
-        for block in decode(container):
-            self._turn.give_up()
-            if block.samples.shape[1] == block.sample_rate:
-                now = time.monotonic()
-                self._due = max(self._due + 1 / _PACE, now - self._burst_seconds)
-                if self._feed.stopped.wait(0 if self._fast else max(0, self._due - now)):
+    def _play(self) -> None:
+        source = self._settings.input
+        if is_http(source):
+            self._play_in_turn([source])
+        elif is_path(source) and not source.lower().endswith(".sdp"):
+            self._play_in_turn(playlists.saved_entries(Path(source)))
+        else:
+            self._deliver(protocols.read_stream(self._settings), MAX_BURST_SECONDS)
+
+    def _play_in_turn(self, urls: list[str]) -> None:
+        """Play each address until it fails or ends. A playlist is replaced by its entries."""
+        tried: list[str] = []
+        problem = ""
+        with contextlib.closing(HttpClient(self._settings, urls[0])) as client:
+            while urls and len(tried) < _MAX_ADDRESSES and not self._feed.stopped.is_set():
+                tried.append(urls.pop(0))
+                try:
+                    entries = self._play_url(client, tried[-1], len(tried))
+                    urls = [url for url in dict.fromkeys(entries + urls) if url not in tried]
+                    problem = "its playlist leads to no stream" if entries else "the stream ended"
+                except Exception as error:
+                    problem = describe(error)
+        raise AudioError(problem)
+
+    def _play_url(self, client: HttpClient, url: str, turn: int) -> list[str]:
+        """Play what is at `url`, or if that is a list of other addresses, return them."""
+        with client.get(url, {"Icy-MetaData": "1"}) as response:
+            chunks = response.chunks()
+            head = read_at_least(playlists.HEAD_BYTES, chunks)
+            chunks = itertools.chain([head], chunks)
+            if not head:
+                raise AudioError("the server's answer is empty")
+            if not playlists.is_text(head):
+                self._deliver(self._decode(response, chunks), MAX_BURST_SECONDS)
+                return []
+            text = decode_text(read_whole(chunks, playlists.MAX_BYTES))
+        if not playlists.is_hls(text):
+            return playlists.entries(text, response.url)
+        self._set_title("")
+        position = self._hls_positions.setdefault(turn, hls.Position())
+        player = hls.Hls(client, position, self._feed.stopped)
+        self._deliver(player.play(url, response.url, text), _HLS_BURST_SECONDS, numbered=True)
+        return []
+
+    def _decode(self, response: Response, chunks: Iterator[bytes]) -> Iterator[Block]:
+        interval = response.headers.get("icy-metaint", "").strip()
+        if interval.isdecimal() and int(interval):
+            encoding = self._settings.title_encoding
+            chunks = icy.without_titles(chunks, int(interval), encoding, self._set_title)
+        else:
+            self._set_title("")
+        yield from read_bytes(self._while_decoding(chunks))
+
+    def _while_decoding(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
+        """Ends the chunks when the feed stops, or when FFmpeg takes them but gives no audio."""
+        for chunk in chunks:
+            if self._feed.stopped.is_set():
+                return
+            yield chunk
+            since = self._waiting_since
+            if since and time.monotonic() - since > _MAX_UNDECODED_SECONDS:
+                raise AudioError("it is not audio that can be decoded, or comes far too slowly")
+
+    def _set_title(self, title: str) -> None:
+        self._feed.title = title
+
+    def _deliver(self, blocks: Iterator[Block], max_burst: int, *, numbered: bool = False) -> None:
+        """Put one connection's live seconds into the feed. `numbered` audio cannot be a replay."""
+        self._waiting_since = since = time.monotonic()
+        try:
+            for block in blocks:
+                self._waiting_since = None
+                # A remainder would delay every later second.
+                if block.samples.shape[1] == block.sample_rate:
+                    if numbered or self._replays.accept(block, time.monotonic() - since):
+                        self._put(block, max_burst)
+                    elif self._fast:
+                        self._pause = _RETRY_SECONDS[0]
+                if self._feed.stopped.is_set():
                     return
-                yield block
-            self._decoded_at = time.monotonic()
+                self._waiting_since = since = time.monotonic()
+        finally:
+            if self._replays.end_connection():
+                raise AudioError(REPLAYING)
 
-    def _open(self, opened: contextlib.ExitStack) -> InputContainer:
-        url = self._settings.input
-        if urlsplit(url).scheme not in ("http", "https"):
-            return self._open_with_ffmpeg(url)
-        trap = opened.enter_context(Trap())
-        opened.callback(self._turn.give_up)
-        for _ in range(_MAX_PLAYLIST_DEPTH):
-            response = opened.enter_context(self._client.get(url, {"Icy-MetaData": "1"}))
-            if not _PLAYLIST.match(response.peek(16)):
-                return self._open_audio(response, trap)
-            playlist = read_whole(response, _MAX_PLAYLIST_BYTES)
-            if b"#EXT-X-" in playlist:
-                self._burst_seconds = 0  # a segment is played out while the next is made
-                return self._hls.open(response.url, playlist, trap)
-            if not (entry := _ENTRY.search(playlist.decode("utf-8-sig", "replace"))):
-                break
-            url = urljoin(response.url, entry[1] or entry[2])
-        raise AudioError("its playlist leads to no stream")
-
-    def _open_audio(self, response: http.client.HTTPResponse, trap: Trap) -> InputContainer:
-        def read(size: int) -> bytes:
-            self._turn.give_up()
-            if time.monotonic() - self._decoded_at > _MAX_UNDECODED_SECONDS:
-                raise AudioError("it is not audio that can be decoded")
-            content = b"" if self._feed.stopped.is_set() else response.read1(size)
-            self._turn.take()
-            return content
-
-        def set_title(title: str) -> None:
-            self._feed.title = title
-
-        interval = max(0, int(response.headers.get("icy-metaint", 0)))
-        if not interval:
-            set_title("")
-        audio = IcyReader(trap.guard(read), interval, self._settings.title_encoding, set_title)
-        # What a server sends is only ever decoded: it cannot make FFmpeg open anything else.
-        options = _LIVE | {"protocol_whitelist": "none", "ignore_length": "1"}
-        return av.open(audio, "r", container_options=options, metadata_errors="replace")
-
-    def _open_with_ffmpeg(self, url: str) -> InputContainer:
-        settings = self._settings
-        options = _LIVE | {"protocol_whitelist": _NETWORK_PROTOCOLS, "tls_verify": "1"}
-        if is_path(url):
-            url, options["protocol_whitelist"] = f"file:{url}", "file,udp,rtp"
-        elif settings.username:
-            login = f"{quote(settings.username, '')}:{quote(settings.password, '')}"
-            url = url.replace("://", f"://{login}@", 1)
-        if settings.ca_file:
-            options["ca_file"] = settings.ca_file
-        timeouts = (TIMEOUT_SECONDS, TIMEOUT_SECONDS)
-        return av.open(url, container_options=options, metadata_errors="replace", timeout=timeouts)
+    def _put(self, second: Block, max_burst: int) -> None:
+        feed, now = self._feed, time.monotonic()
+        self._pause = _RETRY_SECONDS[0]
+        if self._fast:
+            feed.put(second, ring_seconds=_FAST_RING_SECONDS, timeout=None)
+            return
+        self._due = max(self._due + 1 / _PACE, now - max_burst)
+        if self._due > now:
+            feed.stopped.wait(self._due - now)
+        if self._rate.accept(time.monotonic()):
+            feed.put(second, ring_seconds=1, timeout=_WAIT_FOR_ROOM_SECONDS)
+        else:
+            feed.fail(TOO_SLOW)

@@ -1,26 +1,19 @@
 import io
+import itertools
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streamgenre.sources.icy import IcyReader
+from streamgenre.sources.icy import without_titles
 from tests.support.web import with_titles
 
 
 def read_all(framed, interval, sizes=(4096,)):
-    """Both the network and the reader's caller take pieces of changing size."""
-    file, titles, audio, turn = io.BytesIO(framed), [], b"", 0
-
-    def network(size):
-        nonlocal turn
-        turn += 1
-        return file.read(min(size, sizes[turn % len(sizes)]))
-
-    reader = IcyReader(network, interval, "utf-8", titles.append)
-    while more := reader.read(sizes[-turn % len(sizes)]):
-        audio += more
-    return audio, titles
+    """The network delivers chunks of changing size."""
+    file, titles = io.BytesIO(framed), []
+    chunks = itertools.takewhile(bool, map(file.read, itertools.cycle(sizes)))
+    return b"".join(without_titles(chunks, interval, "", titles.append)), titles
 
 
 @given(
@@ -43,7 +36,7 @@ def test_any_bytes_are_survived(junk, interval):
 
 
 @pytest.mark.parametrize(
-    ("sent", "title"), [(b"a\x1b[2J\r\nb", "a [2J b"), (b"x" * 400, "x" * 255), (b"\xff", "\ufffd")]
+    ("sent", "title"), [(b"a\x1b[2J\r\nb", "a [2J b"), (b"x" * 400, "x" * 255), (b"\xe9", "é")]
 )
 def test_titles_are_made_safe_to_show(sent, title):
     assert read_all(with_titles(b"1234", 4, [sent]), 4)[1] == [title]

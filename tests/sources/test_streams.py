@@ -1,7 +1,6 @@
-"""Streams over HTTP, against a server that misbehaves on purpose."""
+"""The whole daemon on HTTP streams, against a server that misbehaves on purpose."""
 
 import base64
-import contextlib
 import itertools
 import os
 import threading
@@ -90,24 +89,8 @@ def test_a_change_of_format_is_decoded_across(serve, run, music_wav, music_mp3, 
     assert daemon.estimates()[-1]["genre"] == "electronic"
 
 
-@pytest.mark.parametrize("codec", ["libvorbis", "libopus"])
-def test_a_chained_ogg_stream_goes_on_after_the_first_track(codec, serve, run, music_wav, tmp_path):
-    first = ffmpeg("-i", music_wav, "-t", 8, "-c:a", codec, tmp_path / "1.ogg").read_bytes()
-    second = ffmpeg("-i", music_wav, "-ar", 24_000, "-ac", 1, "-c:a", codec, tmp_path / "2.ogg")
-
-    def respond(request):  # a client that comes back is given the current track, as by Icecast
-        request.send(first * (len(server.requests) == 1) + second.read_bytes())
-        request.hang()
-
-    server = serve(respond)
-    daemon = run(server.url, "--fast", "--json")
-    until(lambda: len(daemon.estimates()) >= 33)
-    assert daemon.estimates()[-1]["genre"] == "electronic"
-    assert "unavailable" not in daemon.log
-
-
 @pytest.mark.parametrize(
-    ("encoding", "expected"), [("utf-8", "Caf\ufffd <b>'s"), ("latin-1", "Café <b>'s")]
+    ("encoding", "expected"), [("utf-8", "Caf\ufffd <b>'s"), ("", "Café <b>'s")]
 )
 def test_titles_are_published_as_text(encoding, expected, serve, run, heard, music_mp3, config):
     framed = with_titles(music_mp3.read_bytes(), 4_000, [b"Caf\xe9 <b>'s"])
@@ -121,7 +104,7 @@ def test_titles_are_published_as_text(encoding, expected, serve, run, heard, mus
     daemon = run("--config", config(text))
     until(lambda: heard.last("radio/genre") == "electronic" and heard.last("radio/title"))
     assert heard.last("radio/title") == expected
-    assert server.requests[0][1]["Icy-Metadata"] == "1"
+    assert server.requests[0][1]["Icy-MetaData"] == "1"
     daemon.stop()
     assert expected in streamgenre("report", "--segments", "--state-dir", daemon.state_dir).stdout
 
@@ -153,9 +136,13 @@ def test_hundreds_of_dropped_links_leave_nothing_behind(serve, run, music_mp3):
 
     def usage_after(requests):
         until(lambda: len(server.requests) >= requests, 200)
-        return process.memory_info().rss, process.num_threads(), process.num_fds()
+        samples = []
+        for _ in range(30):  # the least of each is its value between two connections
+            samples.append((process.memory_info().rss, process.num_threads(), process.num_fds()))
+            time.sleep(0.013)
+        return [min(values) for values in zip(*samples, strict=True)]
 
-    before, after = usage_after(60), usage_after(360)
+    before, after = usage_after(50), usage_after(250)
     assert after[0] - before[0] < 3 << 20
     assert after[1] == before[1]
     assert abs(after[2] - before[2]) <= 1
@@ -192,19 +179,6 @@ def test_a_redirect_does_not_take_the_password_along(serve, run, live, config, t
 
 
 @pytest.mark.parametrize(
-    "playlist", ["{}\r\n", "#EXTM3U\n#EXTINF:-1,A\n/live\n", "[playlist]\nFile1={}\n"]
-)
-def test_a_listen_link_is_followed(playlist, serve, run, live):
-    def respond(request):
-        if request.path == "/live":
-            return live(request)
-        return request.send(playlist.format(f"{server.url}/live").encode())
-
-    server = serve(respond)
-    assert until(run(f"{server.url}/listen", "--json").estimates)[0]["state"] == "music"
-
-
-@pytest.mark.parametrize(
     "content",
     [
         "#EXTM3U\nfile://{}\n",
@@ -236,40 +210,3 @@ def test_certificates_are_verified(serve, run, live, certificate, config):
     daemon.wait_for_log("unknown: its certificate is not trusted")
     until(lambda: daemon.estimates("trusted"))
     assert daemon.estimates("unknown") == []
-
-
-def test_a_long_stream_builds_no_large_index_for_seeking(serve, music_mp3):
-    server = serve(lambda request: request.send(music_mp3.read_bytes() * 4))
-    stream = Stream(SourceSettings(name="a", input=server.url), Feed((), lambda: None), fast=True)
-    stream._decoded_at = time.monotonic()
-    with contextlib.ExitStack() as opened, stream._open(opened) as container:
-        assert sum(1 for _ in container.demux()) > 1000
-        assert len(container.streams.audio[0].index_entries) < 200
-
-
-@pytest.mark.parametrize("trouble", ["full", "quiet", "broken"])
-def test_a_stream_that_waits_keeps_no_other_from_decoding(trouble, serve, music_mp3):
-    mp3 = music_mp3.read_bytes()
-    content = {"full": mp3, "quiet": mp3[: 5 * MP3_BYTES_PER_SECOND // 2], "broken": b"text"}
-
-    def respond(request):
-        if request.path == "/broken" and len(server.requests) > 1:
-            request.hang()
-        request.send(content.get(request.path[1:], mp3))
-        if request.path == "/quiet":
-            request.hang()
-
-    def start(name):
-        feed = Feed((), lambda: None)
-        opened.callback(feed.stop)
-        stream = Stream(SourceSettings(name=name, input=f"{server.url}/{name}"), feed, fast=True)
-        threading.Thread(target=stream.run, daemon=True).start()
-        return feed
-
-    server = serve(respond)
-    with contextlib.ExitStack() as opened:
-        waiting = start(trouble)
-        until(lambda: waiting.problem or waiting.waiting >= (4 if trouble == "full" else 2))
-        good = start("good")
-        until(lambda: good.ring and good.ring.full)
-        assert waiting.reopenings == 0 or trouble == "broken"

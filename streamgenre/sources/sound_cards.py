@@ -46,7 +46,7 @@ class _OpenCard:
             feed.write(samples.T)
 
 
-class Cards:
+class SoundCards:
     """One thread does all opening and closing, which can hang while a sound server is frozen."""
 
     def __init__(self) -> None:
@@ -65,7 +65,7 @@ class Cards:
         while True:
             self._changed.clear()
             try:
-                self._tend()
+                self._update()
             except Exception as error:  # PortAudio has many ways to fail, and each may pass
                 for feed in self._missing():
                     feed.fail(f"PortAudio failed: {error}")
@@ -76,7 +76,7 @@ class Cards:
         served = {feed for card in self._open.values() for feed in card.feeds}
         return {f: x for f, x in self._wanted.items() if f not in served and not f.stopped.is_set()}
 
-    def _tend(self) -> None:
+    def _update(self) -> None:
         for name, card in list(self._open.items()):
             card.feeds = tuple(feed for feed in card.feeds if not feed.stopped.is_set())
             if card.is_quiet or not card.feeds:

@@ -1,0 +1,117 @@
+"""Decides which of a stream's audio counts as live: not what is replayed or comes too slowly."""
+
+import itertools
+from array import array
+from collections import deque
+
+import numpy as np
+
+from streamgenre.arrays import Floats
+from streamgenre.audio.decode import Block
+
+_REMEMBERED_SECONDS = 3600
+_BURST_WAIT_SECONDS = 0.5
+_SILENCE = 0
+_FINGERPRINT_SAMPLES = 16
+_WEIGHTS = np.uint64(0x9E3779B97F4A7C15) ** np.arange(1, _FINGERPRINT_SAMPLES + 1, dtype=np.uint64)
+
+_RATE_WINDOW_SECONDS = 36
+_MIN_RATE = 0.6
+_RECOVERY_SECONDS = 15
+
+
+class ReplayFilter:
+    """Drops audio that an earlier connection has already delivered.
+
+    A server starts each connection with a burst of its last seconds. After a short break that
+    overlaps what was heard, and if the encoder has hung it is all that ever comes. Audio that
+    repeats in real time is what the station plays, such as silence or a jingle. It passes, unless
+    the server is frozen: it has sent the same sound, and no more, on two connections in a row.
+    """
+
+    def __init__(self) -> None:
+        self._is_frozen = self._has_new_audio = False
+        # Each holds one fingerprint for each second.
+        self._heard = array("Q")
+        self._connection, self._last_connection = array("Q"), array("Q")
+        self._before_burst = array("Q")
+
+    def accept(self, second: Block, waited_seconds: float) -> bool:
+        """Whether a second is new. `waited_seconds` is how long it took to arrive."""
+        samples = next((x for x in second.samples if x.any()), second.samples[0])
+        fingerprint, index = _fingerprint(samples), len(self._connection)
+        if index < _REMEMBERED_SECONDS:
+            self._connection.append(fingerprint)
+        if self._is_frozen and fingerprint in self._last_connection[index : index + 1]:
+            return False
+        self._is_frozen = False
+        if waited_seconds > _BURST_WAIT_SECONDS and index:  # the first also waits for the probe
+            del self._before_burst[:]
+        if self._before_burst and _contains_any(samples, self._before_burst):
+            return False
+        self._heard.append(fingerprint)
+        del self._heard[:-_REMEMBERED_SECONDS]
+        self._has_new_audio = True
+        return True
+
+    def end_connection(self) -> bool:
+        """Prepare for the next connection. True if this one was only a replay."""
+        if not (sent := self._connection):
+            return False
+        self._is_frozen = any(sent) and sent == self._last_connection[: len(sent)]
+        if not self._is_frozen:
+            self._last_connection = sent
+        self._connection, self._before_burst = array("Q"), self._heard[:]
+        had_new_audio, self._has_new_audio = self._has_new_audio, False
+        return self._is_frozen or not had_new_audio
+
+
+class RateCheck:
+    """Notices a stream that keeps arriving much slower than real time."""
+
+    def __init__(self) -> None:
+        self._arrivals: deque[float] = deque()
+        self._is_slow = False
+
+    def accept(self, now: float) -> bool:
+        """Whether a second of audio that arrives at `now` is part of a stream that keeps up."""
+        arrivals, start = self._arrivals, now - _RATE_WINDOW_SECONDS
+        if arrivals and arrivals[-1] < start:  # an outage is over, and says nothing of what follows
+            self._forget()
+        arrivals.append(now)
+        while len(arrivals) > 1 and arrivals[1] <= start:
+            arrivals.popleft()
+        if self._is_slow:
+            if sum(x > now - _RECOVERY_SECONDS for x in arrivals) >= _RECOVERY_SECONDS - 1:
+                self._forget()
+        elif arrivals[0] <= start:
+            # One break is not slowness, so the longest wait does not count.
+            waits = sorted(later - earlier for earlier, later in itertools.pairwise(arrivals))[:-1]
+            self._is_slow = len(waits) < _MIN_RATE * sum(waits)
+        return not self._is_slow
+
+    def _forget(self) -> None:
+        self._arrivals.clear()
+        self._is_slow = False
+
+
+def _hashes(samples: Floats) -> np.ndarray:
+    """A hash of each run of 16 samples."""
+    bits = samples.view(np.uint32).astype(np.uint64)
+    return np.correlate(bits, _WEIGHTS)
+
+
+def _fingerprint(samples: Floats) -> int:
+    """The hash of a second's last samples, or if they are silent, of its loudest."""
+    run = samples[-_FINGERPRINT_SAMPLES:]
+    if not run.any():
+        run = samples[int(np.abs(samples).argmax()) :][:_FINGERPRINT_SAMPLES]
+    return int(_hashes(run)[0]) if run.any() else _SILENCE
+
+
+def _contains_any(samples: Floats, fingerprints: "array[int]") -> bool:
+    """Looks at every position, because a new connection's seconds start at other samples."""
+    if not samples.any():
+        return _SILENCE in fingerprints
+    known = np.frombuffer(fingerprints, np.uint64)
+    return bool(np.isin(known[known != _SILENCE], _hashes(samples)).any())

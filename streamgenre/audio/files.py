@@ -1,4 +1,4 @@
-"""Which files of a folder are audio."""
+"""Finds the audio files in a folder."""
 
 import os
 import re
@@ -7,7 +7,7 @@ from pathlib import Path
 
 # FFmpeg reads too many formats to list, so this lists what usually lies beside the audio.
 _NOT_AUDIO = re.compile(
-    r"\.(7z|accurip|asd|bak|bmp|csv|cue|db|docx?|exe|ffp|gif|gz|html?|ico|ini|jpe?g|json|lnk|log"
+    r"\.(7z|accurip|asd|asx|bak|bmp|csv|cue|db|docx?|exe|ffp|gif|gz|html?|ico|ini|jpe?g|json|lnk|log"
     r"|lrc|m3u8?|md5?|mf|nfo|np[yz]|ods|pdf|pkf?|pls|png|py|rar|reapeaks|rtf|sdp|sf[kv]|sgmodel"
     r"|sqlite|srt|svg|tar|tiff?|toml|tsv|txt|url|webp|xlsx?|xml|xspf|ya?ml|zip)$",
     re.IGNORECASE,

@@ -1,4 +1,4 @@
-"""What a capture thread hands to the daemon's loop."""
+"""Carries one source's audio, title and errors from its capture thread to the daemon's loop."""
 
 import threading
 import time
@@ -30,13 +30,13 @@ class Feed:
         self._room = threading.Event()
 
     def prepare(self, sample_rate: int, channels: int, seconds: int) -> None:
-        """Make a ring for this format, unless the present one suits."""
+        """Make a ring for this format, unless the present one matches."""
         if self.channels and max(self.channels) >= channels:
             raise AudioError(f"it has {channels} channels, so no channel {max(self.channels) + 1}")
-        if self.ring is None or not self._suits(self.ring, sample_rate, channels):
+        if self.ring is None or not self._matches(self.ring, sample_rate, channels):
             self.ring = RingBuffer(sample_rate, len(self.channels) or channels, seconds)
 
-    def _suits(self, ring: RingBuffer, sample_rate: int, channels: int) -> bool:
+    def _matches(self, ring: RingBuffer, sample_rate: int, channels: int) -> bool:
         return ring.fits(sample_rate, len(self.channels) or channels)
 
     def write(self, samples: np.ndarray) -> None:
@@ -52,7 +52,7 @@ class Feed:
         while ring := self.ring:
             self._room.clear()
             # A new format needs a new ring, so the old one must empty first.
-            blocked = ring.full if self._suits(ring, rate, channels) else ring.waiting
+            blocked = ring.full if self._matches(ring, rate, channels) else ring.waiting
             if not blocked or self.stopped.is_set() or not self._room.wait(timeout):
                 break
         self.prepare(rate, channels, ring_seconds)

@@ -10,6 +10,7 @@ from streamgenre.arrays import Floats
 from streamgenre.audio.decode import Block
 
 _REMEMBERED_SECONDS = 3600
+_MAX_OVERLAP_SECONDS = 60
 _BURST_WAIT_SECONDS = 0.5
 _SILENCE = 0
 _FINGERPRINT_SAMPLES = 16
@@ -31,10 +32,11 @@ class ReplayFilter:
 
     def __init__(self) -> None:
         self._is_frozen = self._has_new_audio = False
-        # Each holds one fingerprint for each second.
-        self._heard = array("Q")
+        self._in_burst = True
+        # Each of these holds one fingerprint for each second.
         self._connection, self._last_connection = array("Q"), array("Q")
-        self._before_burst = array("Q")
+        self._recent: deque[int] = deque(maxlen=_MAX_OVERLAP_SECONDS)
+        self._before_break: list[int] = []
 
     def accept(self, second: Block, waited_seconds: float) -> bool:
         """Whether a second is new. `waited_seconds` is how long it took to arrive."""
@@ -42,15 +44,16 @@ class ReplayFilter:
         fingerprint, index = _fingerprint(samples), len(self._connection)
         if index < _REMEMBERED_SECONDS:
             self._connection.append(fingerprint)
-        if self._is_frozen and fingerprint in self._last_connection[index : index + 1]:
-            return False
-        self._is_frozen = False
         if waited_seconds > _BURST_WAIT_SECONDS and index:  # the first also waits for the probe
-            del self._before_burst[:]
-        if self._before_burst and _contains_any(samples, self._before_burst):
+            self._in_burst = False
+        is_as_last_time = fingerprint in self._last_connection[index : index + 1]
+        self._is_frozen &= is_as_last_time
+        if self._is_frozen or (self._in_burst and is_as_last_time):
             return False
-        self._heard.append(fingerprint)
-        del self._heard[:-_REMEMBERED_SECONDS]
+        may_overlap = self._in_burst and index < len(self._before_break)
+        if may_overlap and _contains_any(samples, self._before_break):
+            return False
+        self._recent.append(fingerprint)
         self._has_new_audio = True
         return True
 
@@ -61,9 +64,10 @@ class ReplayFilter:
         self._is_frozen = any(sent) and sent == self._last_connection[: len(sent)]
         if not self._is_frozen:
             self._last_connection = sent
-        self._connection, self._before_burst = array("Q"), self._heard[:]
-        had_new_audio, self._has_new_audio = self._has_new_audio, False
-        return self._is_frozen or not had_new_audio
+        was_replay = self._is_frozen or not self._has_new_audio
+        self._connection, self._before_break = array("Q"), list(self._recent)
+        self._in_burst, self._has_new_audio = True, False
+        return was_replay
 
 
 class RateCheck:
@@ -109,9 +113,9 @@ def _fingerprint(samples: Floats) -> int:
     return int(_hashes(run)[0]) if run.any() else _SILENCE
 
 
-def _contains_any(samples: Floats, fingerprints: "array[int]") -> bool:
+def _contains_any(samples: Floats, fingerprints: list[int]) -> bool:
     """Looks at every position, because a new connection's seconds start at other samples."""
     if not samples.any():
         return _SILENCE in fingerprints
-    known = np.frombuffer(fingerprints, np.uint64)
-    return bool(np.isin(known[known != _SILENCE], _hashes(samples)).any())
+    known = np.array([x for x in fingerprints if x != _SILENCE], np.uint64)
+    return bool(np.isin(_hashes(samples), known).any())

@@ -43,8 +43,9 @@ def library() -> Any:
 
 
 def refresh() -> None:
-    """PortAudio lists devices only when it starts, and starting again closes every stream."""
+    """Restart PortAudio, which lists devices only when it starts. This closes every stream."""
     sounddevice = library()
+    # sounddevice has no public way to do this, so pyproject.toml bounds its version.
     if getattr(sounddevice, "_initialized", 1):
         sounddevice._terminate()
     sounddevice._initialize()
@@ -61,7 +62,7 @@ def inputs() -> list[Device]:
 
 
 def find(source_input: str, devices: Sequence[Device]) -> Device:
-    """By whole name, else by part of one. Never by number, which changes, and never a stand-in."""
+    """Find an input by its name, or else by part of it. Numbers change, so they are not used."""
     if not devices:
         raise AudioError(NO_CARD)
     wanted = source_input.removeprefix("device:").casefold()
@@ -79,7 +80,7 @@ def find(source_input: str, devices: Sequence[Device]) -> Device:
 
 
 def open_input(device: Device, channels: int, callback: Callable[..., None]) -> Any:
-    """A stream that has not started. Its blocks divide a second, so none delays a second's end."""
+    """Open a stream, not yet started. Its blocks divide a second, so none delays a second's end."""
     sounddevice = library()
     errors = []
     for rate in dict.fromkeys((device.sample_rate, *_OTHER_RATES)):
@@ -97,7 +98,7 @@ def open_input(device: Device, channels: int, callback: Callable[..., None]) -> 
     raise AudioError(f"{device.name!r} does not open: {errors[0]}; another program may hold it")
 
 
-def try_input_apart(source_input: str, highest_channel: int) -> None:
+def try_input_in_subprocess(source_input: str, highest_channel: int) -> None:
     """Raise unless the card delivers audio. Another process tries, so a hang costs us nothing."""
     command = [sys.executable, "-P", "-m", __name__, source_input, str(highest_channel)]
     try:
@@ -119,6 +120,8 @@ def _try_input(source_input: str, highest_channel: int) -> None:
         raise AudioError(f"{device.name!r} opens, but delivers no audio")
     stream.close()
 
+
+try_input_apart = try_input_in_subprocess
 
 if __name__ == "__main__":
     try:

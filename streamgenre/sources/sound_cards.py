@@ -11,7 +11,7 @@ from streamgenre.sources import portaudio
 from streamgenre.sources.feed import Feed
 
 RING_SECONDS = 4
-QUIET_SECONDS = 3.0
+STALL_SECONDS = 3.0
 RETRY_SECONDS = (0.5, 3.0)
 
 
@@ -20,7 +20,7 @@ class _OpenCard:
         self.channels = device.channels_to_open(highest_channel)
         self.feeds: tuple[Feed, ...] = ()
         self._stream = portaudio.open_input(device, self.channels, self._on_block)
-        self._heard_at = time.monotonic()
+        self._last_block_at = time.monotonic()
 
     def add(self, feed: Feed) -> None:
         feed.ring = None  # a part of a second left in it would delay every later one
@@ -31,15 +31,15 @@ class _OpenCard:
         self._stream.start()
 
     @property
-    def is_quiet(self) -> bool:
-        return time.monotonic() - self._heard_at > QUIET_SECONDS
+    def is_stalled(self) -> bool:
+        return time.monotonic() - self._last_block_at > STALL_SECONDS
 
     def close(self) -> None:
         self.feeds = ()
         self._stream.close()
 
     def _on_block(self, samples: np.ndarray, frames: int, times: Any, status: Any) -> None:
-        self._heard_at = time.monotonic()
+        self._last_block_at = time.monotonic()
         for feed in self.feeds:
             if status.input_overflow:  # PortAudio does not say how much was lost
                 feed.overflow_samples += frames
@@ -56,7 +56,7 @@ class SoundCards:
         threading.Thread(target=self._run, name="cards", daemon=True).start()
 
     def add(self, inputs: dict[Feed, str]) -> None:
-        """Give all that are new in one call: each later call can interrupt the open cards."""
+        """Start capturing. Give all new inputs in one call: each call can interrupt open cards."""
         self._wanted = {f: x for f, x in self._wanted.items() if not f.stopped.is_set()} | inputs
         self._changed.set()
 
@@ -70,7 +70,7 @@ class SoundCards:
                 for feed in self._missing():
                     feed.fail(f"PortAudio failed: {error}")
             pause = min(2 * pause, RETRY_SECONDS[1]) if self._missing() else RETRY_SECONDS[0]
-            self._changed.wait(max(pause, QUIET_SECONDS / 3))
+            self._changed.wait(max(pause, STALL_SECONDS / 3))
 
     def _missing(self) -> dict[Feed, str]:
         served = {feed for card in self._open.values() for feed in card.feeds}
@@ -79,7 +79,7 @@ class SoundCards:
     def _update(self) -> None:
         for name, card in list(self._open.items()):
             card.feeds = tuple(feed for feed in card.feeds if not feed.stopped.is_set())
-            if card.is_quiet or not card.feeds:
+            if card.is_stalled or not card.feeds:
                 for feed in card.feeds:
                     feed.fail("the card has stopped delivering audio")
                     feed.reopenings += 1
@@ -93,7 +93,7 @@ class SoundCards:
             self._open_missing()
 
     def _join_open_card(self, feed: Feed, source_input: str) -> bool:
-        """True if that settles this source, for better or worse."""
+        """Attach a feed to its card if that is open. True if it was, or can never be, attached."""
         try:
             device = portaudio.find(source_input, portaudio.inputs())
         except AudioError:
@@ -138,7 +138,7 @@ def _highest_channel(feed: Feed) -> int:
 
 def _probe(feed: Feed, source_input: str) -> bool:
     try:
-        portaudio.try_input_apart(source_input, _highest_channel(feed))
+        portaudio.try_input_in_subprocess(source_input, _highest_channel(feed))
     except AudioError as error:
         feed.fail(str(error))
         return False

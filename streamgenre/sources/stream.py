@@ -30,6 +30,8 @@ _MAX_UNDECODED_SECONDS = 10
 
 
 class Stream:
+    """With `fast`, the stream counts as a recording: it is neither paced nor checked as live."""
+
     def __init__(self, settings: SourceSettings, feed: Feed, *, fast: bool) -> None:
         self._settings, self._feed, self._fast = settings, feed, fast
         self._replays, self._rate = ReplayFilter(), RateCheck()
@@ -125,11 +127,10 @@ class Stream:
             for block in blocks:
                 self._waiting_since = None
                 # A remainder would delay every later second.
-                if block.samples.shape[1] == block.sample_rate:
-                    if numbered or self._replays.accept(block, time.monotonic() - since):
-                        self._put(block, max_burst)
-                    elif self._fast:
-                        self._pause = _RETRY_SECONDS[0]
+                if block.samples.shape[1] == block.sample_rate and (
+                    numbered or self._fast or self._replays.accept(block, time.monotonic() - since)
+                ):
+                    self._put(block, max_burst)
                 if self._feed.stopped.is_set():
                     return
                 self._waiting_since = since = time.monotonic()

@@ -1,5 +1,7 @@
 import json
+import os
 import signal
+import subprocess
 import sys
 from pathlib import Path
 
@@ -47,6 +49,15 @@ def virtual_card(cleanup):
     card = VirtualCard()
     cleanup.callback(card.close)
     return card
+
+
+def test_the_real_sounddevice_can_restart_portaudio(virtual_card):
+    """The fake has the private functions that this needs, whether or not the library does."""
+    code = (
+        "from streamgenre.sources import portaudio as p; before = p.inputs(); p.refresh();"
+        "assert p.inputs() == before != []; assert p.library()._initialized == 1"
+    )
+    subprocess.run([sys.executable, "-c", code], env=os.environ | virtual_card.env, check=True)
 
 
 def test_real_music_through_a_real_card_reaches_mqtt_and_metrics(

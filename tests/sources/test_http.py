@@ -48,7 +48,7 @@ def test_a_start_in_mid_frame_needs_little_more_than_a_second_of_bytes(form, mus
 @pytest.mark.parametrize("form", ["wav", "flac", "mpegts", "flv -c:a aac", "matroska", "ac3"])
 def test_other_formats_play_whatever_their_content_type(form, serve, listen, tmp_path):
     content = encoded_tone(tmp_path / "a", 700, 3.5, "-f", *form.split())
-    listener = listen(serve(lambda r: r.send(content, content_type="audio/mpeg")).url)
+    listener = listen(serve(lambda r: r.send(content, content_type="audio/mpeg")).url, fast=False)
     listener.first_problem()
     assert listener.pitches() == [700] * 3
 
@@ -115,7 +115,7 @@ def test_a_jingle_in_a_playlist_is_followed_by_the_next_entry(serve, listen, mp3
     }
     listener = listen(serve(lambda request: request.send(files[request.path])).url)
     listener.wait_for(4)
-    assert listener.pitches() == [900, 500, 500, 500]
+    assert listener.pitches()[:4] == [900, 500, 500, 500]
 
 
 @pytest.mark.parametrize(
@@ -189,7 +189,7 @@ def test_a_burst_that_overlaps_what_was_heard_is_not_counted_twice(serve, listen
     assert sum(block.seconds for block in read_file(file)) == pytest.approx(14)
     content = file.read_bytes()
     parts = itertools.chain([content[:67_000]], itertools.repeat(content[21_111:]))
-    listener = listen(serve(lambda request: request.send(next(parts))).url)
+    listener = listen(serve(lambda request: request.send(next(parts))).url, fast=False)
     until(lambda: REPLAYING in listener.problems)
     assert len(listener.seconds) in (13, 14)
     assert listener.pitches() == sorted(listener.pitches())

@@ -43,6 +43,17 @@ def test_an_overlap_is_dropped_wherever_it_starts(overlap):
     assert abs(dropped - overlap / RATE) <= 1
 
 
+def test_a_long_file_is_live_only_once():
+    replays = ReplayFilter()
+    assert [connect(replays, PROGRAMME, 0, 100, burst=100) for _ in range(3)] == [100, 0, 0]
+
+
+def test_a_loop_that_outruns_real_time_loses_at_most_a_minute():
+    replays, loop = ReplayFilter(), np.tile(PROGRAMME[: 7 * RATE], 40)
+    connect(replays, loop, 0, 100, burst=100)
+    assert connect(replays, loop, 100, 100, burst=100) >= 40
+
+
 def test_a_silent_station_with_a_bad_link_stays_live():
     replays = ReplayFilter()
     assert [connect(replays, SILENCE, 0, 10, burst=4) for _ in range(4)] == [10, 6, 6, 6]

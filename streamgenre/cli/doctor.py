@@ -5,8 +5,6 @@ import contextlib
 import functools
 import os
 import socket
-import threading
-import time
 import urllib.request
 from collections.abc import Callable, Iterator
 
@@ -19,7 +17,7 @@ from streamgenre.config.load import with_passwords
 from streamgenre.config.settings import Settings, SourceSettings
 from streamgenre.daemon.instance import METRICS_PORT
 from streamgenre.daemon.runtime_config import schedules_for
-from streamgenre.errors import AudioError, ConfigError, LedgerError, StreamgenreError
+from streamgenre.errors import ConfigError, LedgerError, StreamgenreError
 from streamgenre.model import providers
 from streamgenre.model.runtime import Model
 from streamgenre.outputs import embedded_broker
@@ -27,11 +25,7 @@ from streamgenre.outputs.mqtt_login import Login
 from streamgenre.outputs.notifications import Target, make_targets, send_heartbeat
 from streamgenre.recording.pruning import has_room
 from streamgenre.sources import portaudio
-from streamgenre.sources.capture import check_source
-from streamgenre.sources.feed import Feed
-from streamgenre.sources.stream import Stream
-
-_STREAM_SECONDS = 12
+from streamgenre.sources.capture import check_source, try_stream
 
 
 def main(options: argparse.Namespace) -> int:
@@ -167,16 +161,5 @@ def _source(source: SourceSettings) -> str:
     if kind == "card":
         portaudio.try_input_apart(source.input, max(source.channels, default=1))
     elif kind == "stream":
-        _try_stream(source)
+        try_stream(source)
     return "not tried" if kind == "stdin" else "delivers audio"
-
-
-def _try_stream(source: SourceSettings) -> None:
-    feed = Feed(source.channels, lambda: None)
-    threading.Thread(target=Stream(source, feed, fast=False).run, daemon=True).start()
-    deadline = time.monotonic() + _STREAM_SECONDS
-    while not (feed.waiting or feed.problem) and time.monotonic() < deadline:
-        time.sleep(0.02)
-    feed.stop()
-    if not feed.waiting:
-        raise AudioError(f"{feed.problem or 'it sends no audio'}; try the address in a player")

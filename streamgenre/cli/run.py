@@ -32,7 +32,6 @@ def main(options: argparse.Namespace) -> int:
             else x
             for x in settings.sources
         ]
-        sources = [replace(x, title_encoding=x.title_encoding or "utf-8") for x in sources]
         return replace(settings, sources=tuple(sources))
 
     settings = read_settings(False)

@@ -57,7 +57,7 @@ class Daemon:
         self._config = load_config(settings)
         self._started_with = self._config.settings
         self._outputs = Outputs(self._config, console, fast=fast)
-        self._capture = Capture(fast=fast)
+        self._capture = Capture(fast=fast, repeat_demo=repeat_demo)
         self._monitors: dict[str, Monitor] = {}
         # Unlike an Event, this queue is safe in a signal handler and in a sound card's callback.
         self._woken: queue.SimpleQueue[Monitor | None] = queue.SimpleQueue()

@@ -86,7 +86,10 @@ class History:
         """The parts of a span about which there may be something to say."""
         days = merged((day * DAY, (day + 1) * DAY) for day in self.ledger.days(self.key))
         recorded = within(days, [(max(start, self.first), min(end, self.last))])
-        return merged([*recorded, *self.expected(start, end)])
+        # An alarm may be raised before a source's first segment, or after its last.
+        alarms = self.ledger.alarms(self.key, start, end)
+        raised = ((x.start, x.start + 1) for x in alarms if x.start >= start)
+        return merged([*recorded, *raised, *self.expected(start, end)])
 
     def segments(self, spans: Sequence[Span]) -> Iterator[Segment]:
         """The segments in these spans, cut to them, with a segment for each gap."""
@@ -158,7 +161,9 @@ def histories(ledger: Ledger) -> list[History]:
         plain = key.removeprefix(REPLAY_PREFIX)
         name = key if plain in keys or plain in registered else plain
         node, kind, since = registered.get(key, Registration("", "live", now))
-        first, last = ledger.first_start(key) or 0, ledger.last_end(key) or 0
+        first, last = ledger.first_start(key), ledger.last_end(key)
+        if first is None or last is None:  # it has only alarms
+            first = last = since
         retirements = [(a, now + DAY if b is None else b) for a, b in ledger.retirements(key)]
         # Format 1 notes no retirements, but a source was retired if the others went on without it.
         if key not in registered and newest - last > _LEFT_BEHIND_SECONDS:

@@ -35,8 +35,8 @@ _PERIOD_STYLES = {
 
 class _Table(NamedTuple):
     names: Sequence[str]
-    rows: Iterator[tuple[str, int, list[float]]]  # a period, its seconds and its percentages
-    total: list[float]
+    rows: Iterator[tuple[str, int, Markup]]  # a period, its seconds and its cells
+    total: Markup
 
 
 @dataclass
@@ -59,10 +59,10 @@ class _Section:
         fitting = [period for period, most in _CHART_PERIODS.items() if end - start <= most]
         period: periods.Period = fitting[0] if fitting else "month"
         spans = list(periods.covering(report.extent, period, report.zone))
-        axis = clock_axis(spans[0][0], spans[-1][1], report.zone)
+        axis = _clock_axis(spans[0][0], spans[-1][1], report.zone)
         is_short = end - start < 2 * periods.HOUR
         if self.few_segments:
-            own_axis = clock_axis(start, end, report.zone) if is_short else axis
+            own_axis = _clock_axis(start, end, report.zone) if is_short else axis
             yield charts.timeline(self.few_segments, own_axis)
         if report.period == "hour" or not is_short:
             yield charts.stacked(shares_of(self.source, spans, report.counted).columns(), axis)
@@ -76,7 +76,8 @@ class _Section:
         for columns in np.array_split(range(len(names)), -(-len(names) // _MAX_TABLE_COLUMNS)):
             rows = zip(labels, seconds, percents[:, columns].tolist(), strict=True)
             own = [names[index] for index in columns]
-            yield _Table(own, (row for row in rows if row[1]), total[columns].tolist())
+            filled = ((label, length, _cells(own, row)) for label, length, row in rows if length)
+            yield _Table(own, filled, _cells(own, total[columns].tolist()))
 
 
 def write_html(out: TextIO, report: Report, content: Content) -> None:
@@ -105,11 +106,21 @@ def write_html(out: TextIO, report: Report, content: Content) -> None:
     out.writelines(chunks)
 
 
-def clock_axis(start: int, end: int, zone: tzinfo | None) -> charts.Axis:
+def _clock_axis(start: int, end: int, zone: tzinfo | None) -> charts.Axis:
     """An axis with ticks on round local times, days or months."""
     style = "%Y-%m-%d %H:%M:%S" if end - start > DAY + periods.HOUR else "%H:%M:%S"
     ticks = {x: f"{periods.local(x, zone):{text}}" for x, text in _ticks((start, end), zone)}
     return charts.Axis(start, end, ticks, lambda x: f"{periods.local(x, zone):{style}}")
+
+
+def _cells(names: Sequence[str], percents: Sequence[float]) -> Markup:
+    return Markup("".join(map(_cell, names, percents)))
+
+
+@functools.cache  # a year by the hour has a million cells, but only some thousand different ones
+def _cell(name: str, percent: float) -> str:
+    template = environment("streamgenre.airtime").get_template("cell.html")
+    return template.render(name=name, percent=percent)
 
 
 def _ticks(span: Span, zone: tzinfo | None) -> Iterator[tuple[int, str]]:

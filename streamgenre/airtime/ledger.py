@@ -53,8 +53,8 @@ ON CONFLICT (source) DO UPDATE SET node = ?2, kind = ?3, since = min(since, ?4)"
 # Hops from key to key in the index, where DISTINCT would read all of it.
 _KEYS = """
 WITH RECURSIVE keys (key) AS (
-    SELECT min(source) FROM segments
-    UNION ALL SELECT (SELECT min(source) FROM segments WHERE source > key) FROM keys
+    SELECT min(source) FROM {table}
+    UNION ALL SELECT (SELECT min(source) FROM {table} WHERE source > key) FROM keys
     WHERE key IS NOT NULL
 ) SELECT key FROM keys WHERE key IS NOT NULL"""
 _FOREVER = 1 << 62
@@ -116,8 +116,9 @@ class Ledger:
     # Reading
 
     def keys(self) -> list[str]:
-        """The sources that have segments, as they are stored."""
-        return [key for (key,) in self._db.execute(_KEYS)]
+        """The sources that have segments or alarms, as they are stored."""
+        queries = (_KEYS.format(table=table) for table in ("segments", "alarms"))
+        return sorted({key for query in queries for (key,) in self._db.execute(query)})
 
     def registered(self) -> dict[str, Registration]:
         """The sources that a daemon has started on. Format 1 did not store this."""

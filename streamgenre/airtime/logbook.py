@@ -37,6 +37,7 @@ class Logbook:
         self._logs: dict[str, SourceLog] = {}
         self._recorders: list[Recorder] = []
         self._claimed: set[str] = set()
+        self._named_pipes: set[str] = set()
         self._lock_descriptor: int | None = None
 
     @property
@@ -46,6 +47,9 @@ class Logbook:
 
     def claim(self, sources: Sequence[SourceSettings]) -> None:
         """Reserve the names of the live sources. Raises ConfigError if another daemon has one."""
+        # Only here may the disk be asked, because `configure` must not block.
+        files = (x.input for x in sources if kind_of(x.input) == "file")
+        self._named_pipes |= {path for path in files if Path(path).is_fifo()}
         deadline = time.monotonic() + _CLAIM_SECONDS
         for name in (x.name for x in sources if self._kind(x) == "live"):
             while not self._lock(name, fcntl.LOCK_EX | fcntl.LOCK_NB):
@@ -109,7 +113,7 @@ class Logbook:
         input_kind = kind_of(source.input)
         if source.input == "demo" or (self._fast and input_kind != "card"):
             return "trial"
-        return "file" if input_kind == "file" and not Path(source.input).is_fifo() else "live"
+        return "file" if input_kind == "file" and source.input not in self._named_pipes else "live"
 
     def _start_recorder(self, key: str, kind: SourceKind, days: int) -> Recorder:
         recorder = Recorder(

@@ -44,9 +44,7 @@ class Report:
         end = _FOREVER if span[1] is None else span[1]
         self.extent = merged(x for source in sources for x in source.extent(start, end))
         self._limits = (start, self.extent[-1][1] if self.extent else start)
-        # An alarm may be a moment newer than its source's last segment.
-        widened = list(within(merged((a, b + 60) for a, b in self.extent), [(start, end)]))
-        self.counted = daypart.spans(widened, zone) if daypart else widened
+        self.counted = daypart.spans(self.extent, zone) if daypart else self.extent
 
     def periods(self, period: periods.Period | Literal["total"]) -> list[Span]:
         if period == "total":
@@ -58,7 +56,7 @@ class Report:
         """The sources that have something to say, each with its shares."""
         spans = self.periods(self.period)
         found = ((source, shares_of(source, spans, self.counted)) for source in self.sources)
-        return [(source, shares) for source, shares in found if shares.total.any()]
+        return [(x, shares) for x, shares in found if shares.total.any() or x.alarms(self.counted)]
 
     @property
     def genres(self) -> list[str]:

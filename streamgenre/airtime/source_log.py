@@ -134,8 +134,14 @@ class SourceLog:
         if lost and not self._held:
             self._clock, self._without_estimate = None, []
             self._note_unavailable_until(round(now))
-        for alarm in self._alarms.values():
-            self._writer.put_alarm(self.key, alarm._replace(end=max(alarm.start, self._now(now))))
+        moment = self._now(now)
+        for kind, alarm in self._alarms.items():
+            if abs(moment - alarm.end) >= _MAX_STALL_SECONDS and self.kind != "trial":
+                # The clock has jumped, and that time must not count towards the duration.
+                self._writer.put_alarm(self.key, alarm._replace(ending="stopped"))
+                alarm = alarm._replace(start=moment)
+            self._alarms[kind] = alarm._replace(end=max(alarm.start, moment))
+            self._writer.put_alarm(self.key, self._alarms[kind])
 
     def alarm(self, kind: str, active: bool, message: str) -> None:
         now = self._now(time.time())

@@ -199,6 +199,27 @@ def test_alarms_are_kept_with_how_they_ended(daemon, play, report, clock):
     assert found[0]["message"] == "under -55 dBFS"
 
 
+def test_an_alarm_is_listed_even_if_its_source_never_had_a_segment(daemon, report):
+    with daemon(STREAM) as log:
+        log.alarm("source_lost", True, "no such host")
+        log.end()
+    for form in ("csv", "html"):
+        assert "no such host" in report("--alarms", "--format", form)
+    assert "no such host" in report("--format", "html")
+    assert json.loads(report("--json")) == []
+
+
+def test_setting_the_clock_makes_no_long_alarm_or_outage(daemon, play, report, rows, clock):
+    clock.now = 100
+    with daemon(STREAM) as log:
+        log.alarm("clipping", True, "")
+        play(log, 8)
+        clock.now = START
+        play(log, 6)
+    assert [x["duration_seconds"] for x in json.loads(report("--alarms", "--json"))] == [8, 5]
+    assert rows() == [(100 - START, 108 - START, "pop"), (0, 6, "pop")]
+
+
 def test_airtime_outlives_a_stop_while_the_ledger_is_locked(daemon, play, rows, tmp_path, caplog):
     with daemon(STREAM) as log:
         play(log, 4)

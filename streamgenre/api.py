@@ -21,7 +21,7 @@ from streamgenre.model.runtime import Model
 
 @dataclass(frozen=True, slots=True)
 class FileResult:
-    """`short` marks audio that does not fill one window, whose genre is less certain."""
+    """A file's state and genre. `short` marks less than one window, whose genre is less sure."""
 
     file: str
     state: str
@@ -36,7 +36,7 @@ class FileResult:
 def classify_file(
     path: str | os.PathLike[str], *, model: Model | None = None, timeline: bool = False
 ) -> FileResult:
-    """With `timeline`, `segments` holds what the daemon would have put in its ledger."""
+    """Classify a file. With `timeline`, `segments` holds what the daemon would have recorded."""
     return classify_blocks(
         read_file(path), os.fspath(path), model or _default_model(), timeline=timeline
     )
@@ -45,11 +45,11 @@ def classify_file(
 def classify_blocks(
     blocks: Iterable[Block], name: str, model: Model, *, timeline: bool
 ) -> FileResult:
-    recording = Recording(blocks, model)
+    analysis = _FileAnalysis(blocks, model)
     genres, window_seconds = model.genres, model.card.window_seconds
     summary, smoother = Summary(genres, window_seconds), Smoother(genres)
     segments: list[Segment] = []
-    for window, is_estimate in recording.windows():
+    for window, is_estimate in analysis.windows():
         summary.add(window)
         if timeline and is_estimate:
             estimate = smoother.update(window)
@@ -62,8 +62,8 @@ def classify_blocks(
         genre=genre_for(summary.state, genres, probabilities),
         confidence=max(probabilities),
         probabilities=dict(zip(genres, probabilities, strict=True)),
-        duration_seconds=recording.duration_seconds,
-        short=recording.duration_seconds < window_seconds,
+        duration_seconds=analysis.duration_seconds,
+        short=analysis.duration_seconds < window_seconds,
         segments=segments,
     )
 
@@ -71,11 +71,11 @@ def classify_blocks(
 def classify_windows(
     path: str | os.PathLike[str], *, model: Model | None = None
 ) -> Iterator[Estimate]:
-    """An unsmoothed estimate for each second from the third, as the file is read."""
-    recording = Recording(read_file(path), model or _default_model())
-    for window, is_estimate in recording.windows():
+    """Yield an unsmoothed estimate for each second from the third, as the file is read."""
+    analysis = _FileAnalysis(read_file(path), model or _default_model())
+    for window, is_estimate in analysis.windows():
         if is_estimate:
-            yield unsmoothed(window, recording.model.genres)
+            yield unsmoothed(window, analysis.model.genres)
 
 
 class Listener:
@@ -108,15 +108,15 @@ class Listener:
         ]
 
 
-class Recording:
-    """A file on its way through the analysis."""
+class _FileAnalysis:
+    """Analyses one file, and measures its duration on the way."""
 
     def __init__(self, blocks: Iterable[Block], model: Model) -> None:
         self._source, self.model = blocks, model
         self.duration_seconds = 0.0
 
     def windows(self) -> Iterator[tuple[Window, bool]]:
-        """Each window, and whether it is due as an estimate. A short file's last one is."""
+        """Yield each window, and whether it counts as an estimate, as a short file's last does."""
         early: list[Window] = []
         due = False
         for window in Analyzer(self.model).windows(SecondCutter().cut(self._blocks())):

@@ -1,4 +1,4 @@
-"""Rows as a text table or as CSV. Text from outside stays text in both."""
+"""Writes rows as a text table or as CSV. Text from outside stays text in both."""
 
 import csv
 import re
@@ -10,12 +10,12 @@ _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def printable(text: str) -> str:
-    """Without what a terminal would obey, or what a file name holds that is not text."""
+    """Replace control characters, and the bytes of a file name that are not text."""
     return _UNPRINTABLE.sub("?", text)
 
 
 def spreadsheet_text(text: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula. An apostrophe stops that."""
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
     return "'" + text if _FORMULA.match(text) else text
 
 
@@ -27,16 +27,29 @@ def write_csv(out: TextIO, header: Sequence[str], rows: Iterable[Sequence[object
 
 
 def write_table(out: TextIO, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Text is aligned left, and numbers right."""
+    """Write aligned columns: text to the left, and numbers to the right."""
     body = list(rows)
     columns = []
     for index, name in enumerate(header):
         is_text = not body or isinstance(body[0][index], str)
         cells = [printable(str(row[index])) if is_text else str(row[index]) for row in body]
         cells.insert(0, printable(name))
-        width = max(map(len, cells))
-        columns.append([cell.ljust(width) if is_text else cell.rjust(width) for cell in cells])
+        width = max(map(display_width, cells))
+        columns.append([padded(cell, width) if is_text else cell.rjust(width) for cell in cells])
     out.writelines("  ".join(line).rstrip() + "\n" for line in zip(*columns, strict=True))
+
+
+def display_width(text: str) -> int:
+    """The columns that text takes in a terminal, where a Korean or Chinese letter takes two."""
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
+
+
+def padded(text: str, width: int) -> str:
+    return text + " " * (width - display_width(text))
 
 
 def clock_time(seconds: float) -> str:

@@ -1,1 +1,1 @@
-"""Classifying many files: in this process, in several, or on a cluster."""
+"""Work on many files: classifying them here or on a cluster, and writing their genre tags."""

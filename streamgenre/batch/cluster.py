@@ -1,4 +1,4 @@
-"""Files on the workers of a Dask scheduler, which must see them under the same paths."""
+"""Classifies files on the workers of a Dask scheduler, which must see them at the same paths."""
 
 import contextlib
 import dataclasses
@@ -14,8 +14,9 @@ import msgspec
 
 from streamgenre.analysis.estimate import Estimate
 from streamgenre.api import FileResult
-from streamgenre.batch.job import Failure, Job, Result
-from streamgenre.cluster import workers
+from streamgenre.audio.tags import Tags
+from streamgenre.batch.executor import open_executor
+from streamgenre.batch.task import NO_TAGS, Classified, Failure, FileWindow, Result, Task
 from streamgenre.errors import ModelError, StorageError
 from streamgenre.model.file import DEFAULT_MODEL
 from streamgenre.model.runtime import Model
@@ -29,30 +30,35 @@ class _Outcome(msgspec.Struct):
     whole: FileResult | None = None
     estimates: list[Estimate] = []
     error: str = ""
+    tags: Tags = NO_TAGS
 
     def results(self, file: str) -> Iterator[Result]:
-        yield from ((file, estimate) for estimate in self.estimates)
+        yield from (FileWindow(file, estimate) for estimate in self.estimates)
         if self.whole:
-            yield dataclasses.replace(self.whole, file=file)
+            yield Classified(file, dataclasses.replace(self.whole, file=file), self.tags)
         if self.error:
             yield Failure(file, self.error)
 
 
-def on_cluster(
-    job: Job, files: list[str], model: Model, scheduler: str, journals: Path
+def classify_on_cluster(
+    task: Task, files: list[str], model: Model, scheduler: str, journals: Path
 ) -> Iterator[Result]:
-    """In the files' order. A journal keeps each outcome until the last one has been given out."""
+    """Yield results in the files' order. A journal keeps them until the end, for a resumed run."""
     paths = list(map(os.path.abspath, files))
     keys = {path: _key(path) for path in paths}
-    name = hashlib.sha256(repr((job, model.version)).encode()).hexdigest()[:16]
+    name = hashlib.sha256(repr((task, model.version)).encode()).hexdigest()[:16]
     model_path = None if model.path == DEFAULT_MODEL else model.path.absolute()
-    work = functools.partial(_work, job, model_path, model.version)
-    with workers(scheduler) as spread, _journal(journals / f"{name}.sqlite") as journal:
+    work = functools.partial(_work, task, model_path, model.version)
+    fatal = msgspec.msgpack.encode(_Outcome(error="several workers died on it")), True
+    with (
+        open_executor(scheduler, if_fatal=fatal) as execute,
+        _journal(journals / f"{name}.sqlite") as journal,
+    ):
         done = {key for (key,) in journal.execute("SELECT key FROM outcomes WHERE NOT failed")}
         waiting = dict.fromkeys(path for path, key in keys.items() if key not in done)
         if len(waiting) < len(keys):
             log.info("%d of %d files are done already", len(keys) - len(waiting), len(keys))
-        finishing = spread(work, list(waiting))
+        finishing = execute(work, list(waiting))
         for file, path in zip(files, paths, strict=True):
             while path in waiting:
                 finished, (outcome, failed) = next(finishing)
@@ -63,7 +69,7 @@ def on_cluster(
             row = journal.execute(
                 "SELECT outcome FROM outcomes WHERE key = ?", (keys[path],)
             ).fetchone()
-            outcome = row[0] if row else next(spread(work, [path]))[1][0]  # a twin run cleared it
+            outcome = row[0] if row else next(execute(work, [path]))[1][0]  # another run cleared it
             yield from msgspec.msgpack.decode(outcome, type=_Outcome).results(file)
         journal.execute("BEGIN")
         journal.executemany("DELETE FROM outcomes WHERE key = ?", zip(keys.values()))
@@ -71,7 +77,7 @@ def on_cluster(
 
 
 def _key(path: str) -> bytes:
-    """A file that has changed since an interrupted run is classified again."""
+    """Identify a file. One that has changed since an interrupted run is classified again."""
     with contextlib.suppress(OSError):
         status = os.stat(path)
         path += f"\0{status.st_size}\0{status.st_mtime_ns}"
@@ -92,15 +98,15 @@ def _journal(path: Path) -> Iterator[sqlite3.Connection]:
         raise StorageError(f"{path}: {error}") from None
 
 
-def _work(job: Job, model_path: Path | None, version: str, path: str) -> tuple[bytes, bool]:
+def _work(task: Task, model_path: Path | None, version: str, path: str) -> tuple[bytes, bool]:
     outcome = _Outcome()
-    for result in job.run(path, _loaded(model_path, version)):
+    for result in task.run(path, _loaded(model_path, version)):
         if isinstance(result, Failure):
             outcome.error = result.error
-        elif isinstance(result, FileResult):
-            outcome.whole = dataclasses.replace(result, file="")
+        elif isinstance(result, Classified):
+            outcome.whole, outcome.tags = dataclasses.replace(result.result, file=""), result.tags
         else:
-            outcome.estimates.append(result[1])
+            outcome.estimates.append(result.estimate)
     return msgspec.msgpack.encode(outcome), bool(outcome.error)
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.material import show
-from benchmarks.programmes import FAULTS, RATE, broadcast, join, seconds_of, stereo_clip
+from benchmarks.programmes import FAULTS, RATE, broadcast, join, programme, seconds_of, stereo_clip
 from streamgenre.analysis.alarms import Alarms
 from streamgenre.analysis.analyzer import Analyzer
 from streamgenre.analysis.smoother import Smoother
@@ -57,10 +57,7 @@ def faulty_programme(files, fault, processed, rng):
     """The audio, the second at which its fault starts, and what was injected."""
     start = BEFORE_SECONDS + rng.random()
     after = AFTER_GAPS_SECONDS if "dropouts" in fault.kinds else AFTER_SECONDS
-    length, clips = int((start + FAULT_SECONDS + after) * RATE), []
-    while sum(clip.shape[1] - 2 * RATE for clip in clips) < length:
-        clips.append(stereo_clip(rng.choice(files)))
-    audio = join(clips, rng, levelled=True)[:, :length]
+    audio = programme(files, start + FAULT_SECONDS + after, rng)
     if processed and not fault.upstream:
         audio = broadcast(audio)
     injected = fault.inject(audio[:, int(start * RATE) :][:, : FAULT_SECONDS * RATE], rng)

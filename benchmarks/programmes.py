@@ -44,6 +44,14 @@ def join(clips, rng, *, levelled):
     return audio[:, :end]
 
 
+def programme(files, seconds, rng):
+    """Clips drawn at random, levelled and cross-faded."""
+    length, clips = int(seconds * RATE), []
+    while sum(clip.shape[1] - 2 * RATE for clip in clips) < length:
+        clips.append(stereo_clip(rng.choice(files)))
+    return join(clips, rng, levelled=True)[:, :length]
+
+
 def seconds_of(audio):
     return (Block(audio[:, x : x + RATE], RATE) for x in range(0, audio.shape[1] - RATE + 1, RATE))
 

@@ -14,7 +14,7 @@ from scipy.special import softmax
 from offline_train.data.excerpts import Sampling
 from offline_train.data.folds import Example, groups_of, stratified_parts
 from offline_train.data.labels import spelling_key
-from offline_train.data.track import Track
+from offline_train.data.track import CORRECTIONS, Track
 from offline_train.errors import DataError
 from offline_train.evaluation import metrics
 from offline_train.training import linear
@@ -29,6 +29,7 @@ from streamgenre.model.runtime import Model
 FOLDS = 5
 
 _STRENGTH_FACTORS = (1, 10)  # cross-validation chooses between these multiples of `strength`
+_CORRECTION_WEIGHT = 5  # in tracks; enough for nine corrections in ten to take effect
 _STEP_SECONDS = 6
 
 
@@ -88,28 +89,28 @@ class LastLayer(System):
         return bool(track.genres) or track.is_other
 
     def check(self) -> None:
-        self._base_layer()
+        self._prior(list(self.model.genres))
 
     def fit(self, job: Job) -> Trained:
         genres = list(dict.fromkeys([*self.known_genres, *job.genres]))
         extractor = self.extractor
+        weights = [
+            _CORRECTION_WEIGHT if x.clip.track.collection == CORRECTIONS else 1 for x in job.train
+        ]
         rows = Rows.of(
             [read_features(x, extractor) for x in job.train],
             metrics.targets_of([x.clip.track for x in job.train], genres),
-            1 / (1 + len(job.effects)),  # a track and its copies count once
+            np.divide(weights, 1 + len(job.effects)),  # a track and its copies count once
         )
         validation = _CrossValidation(job, rows)
         if len(validation.parts) < 2 and not self.keep_genres:
             raise DataError("all tracks are by one artist, so none can be held out")
-        base_layer = self._base_layer(genres)
-        fit = functools.partial(
-            linear.fit_layer, balance=self.balance, prior=base_layer if self.keep_genres else None
-        )
+        fit = functools.partial(linear.fit_layer, balance=self.balance, prior=self._prior(genres))
 
         strength, temperature, scores = self.strength, 1.0, {}
         if len(validation.parts) > 1 and validation.rows.targets.any():
             trials = []
-            for factor in _STRENGTH_FACTORS:
+            for factor in (1,) if self.keep_genres else _STRENGTH_FACTORS:
                 logits = validation.logits(functools.partial(fit, strength=factor * self.strength))
                 scale = 1.0 if self.keep_genres else linear.fit_temperature(logits, validation.rows)
                 loss = linear.log_loss(logits / scale, validation.rows)
@@ -127,7 +128,7 @@ class LastLayer(System):
                 base.card,
                 genres=tuple(genres),
                 temperature=temperature,
-                training_data={"from": base.card.name},
+                training_data={"from": base.card.name, "encoder_clips": self.pretrained_on},
                 scores=scores,
             )
             return base._replace(card=card, head=linear.with_layer(base.head, layer))
@@ -139,13 +140,24 @@ class LastLayer(System):
         places = {spelling_key(genre): n for n, genre in enumerate(self.model.genres)}
         return np.array([places.get(spelling_key(genre), -1) for genre in genres])
 
-    def _base_layer(self, genres: list[str] | None = None) -> Layer:
+    def _base_layer(self, genres: list[str]) -> Layer:
         """The base model's layer for `genres`. One that it lacks gets the mean of all."""
         layer = linear.read_layer(self.model.file.head)
         if layer is None:
             raise ModelError(f"{self.model.path}: this kind of model cannot take new labels")
-        places = self._base_rows(genres or list(self.model.genres))
+        places = self._base_rows(genres)
         return Layer(*(np.concatenate([x, x.mean(0, keepdims=True)])[places] for x in layer))
+
+    def _prior(self, genres: list[str]) -> linear.Prior | None:
+        layer = self._base_layer(genres)
+        if not self.keep_genres:
+            return None
+        if (anchors := linear.read_anchors(self.model.file.head)) is None:
+            raise ModelError(
+                f"{self.model.path}: a model of release 0.1.0 cannot keep its genres; "
+                "give the library that it was trained on as DATA, in place of --from"
+            )
+        return linear.Prior(layer, anchors)
 
     def _scores(
         self, validation: "_CrossValidation", logits: np.ndarray, genres: list[str]

@@ -17,6 +17,7 @@ from offline_train.augment import effects
 from offline_train.data.cache import Cache, fingerprint, source_digest
 from offline_train.data.clips import Clip, load_clips
 from offline_train.data.duplicates import found_in, pack_hashes
+from offline_train.data.excerpts import Sampling, read_excerpts
 from offline_train.data.folds import (
     Example,
     Fold,
@@ -31,16 +32,22 @@ from offline_train.data.labels import drop_unusable_labels, merge_spellings
 from offline_train.data.track import Track, genres_of
 from offline_train.errors import DataError
 from offline_train.evaluation import metrics
-from offline_train.training.features import extract_features
+from offline_train.progress import in_threads
+from offline_train.training.features import extract_features, run_model
+from offline_train.training.linear import with_anchors
 from offline_train.training.system import Epoch, Job, System
 from streamgenre import __version__
 from streamgenre.atomic import atomic_write
 from streamgenre.cluster import Spread, in_turn
 from streamgenre.model.file import ModelFile, read_model, write_model
+from streamgenre.model.graphs import load_graphs
+from streamgenre.model.providers import CPU
 
 log = logging.getLogger(__name__)
 
 LEAKY = "LEAKY"
+
+_ANCHORS = 256
 
 
 @dataclass(frozen=True)
@@ -297,17 +304,29 @@ def pretraining_caution(system: System, clips: list[Clip]) -> str:
     return ""
 
 
+def with_encoder_record(model: ModelFile, clips: list[Clip]) -> ModelFile:
+    """Record in a model what later training on its encoder needs to know of the encoder's data.
+
+    That is a hash of each clip, to tell whether a test is fair, and a sample of the music's
+    embeddings, on which learning from corrections keeps the answers as they were.
+    """
+    graphs, card = load_graphs(model, CPU, 1), model.card
+    music = sorted((x for x in clips if x.track.state == "music"), key=lambda x: x.digest)
+
+    def embedding(clip: Clip) -> np.ndarray:
+        middle = Sampling(1, card.window_seconds)
+        return run_model(graphs, read_excerpts(clip.path, card.sample_rate, middle)[0])[2][0]
+
+    anchors = np.array(in_threads(embedding, music[:_ANCHORS], "sampling"))
+    hashes = {"encoder_clips": pack_hashes([clip.signature for clip in clips])}
+    card = replace(card, training_data=card.training_data | hashes)
+    return model._replace(card=card, head=with_anchors(model.head, anchors))
+
+
 def _described(model: ModelFile, experiment: Experiment, job: Job) -> ModelFile:
     """The model, with what it was trained on in its metadata."""
-    clips = job.train_clips
-    data = {"tracks": Counter(x for clip in clips for x in clip.track.labels)}
-    data |= experiment.description
-    if model.encoder:
-        hashes = experiment.system.pretrained_on
-        data["encoder_clips"] = (
-            pack_hashes([x.signature for x in clips]) if hashes is None else hashes
-        )
-    training_data = model.card.training_data | data
-    return model._replace(
-        card=replace(model.card, name=experiment.name, training_data=training_data)
-    )
+    if model.encoder and experiment.system.pretrained_on is None:
+        model = with_encoder_record(model, job.train_clips)
+    tracks = Counter(label for clip in job.train_clips for label in clip.track.labels)
+    data = model.card.training_data | {"tracks": tracks} | experiment.description
+    return model._replace(card=replace(model.card, name=experiment.name, training_data=data))

@@ -1,5 +1,7 @@
 """The last layer: a logistic regression from window embeddings to genres, and its calibration."""
 
+import base64
+import io
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -8,13 +10,15 @@ import onnx
 from numpy.typing import ArrayLike
 from onnx import numpy_helper
 from scipy.optimize import minimize
-from scipy.special import log_softmax, logsumexp
+from scipy.special import log_softmax, logsumexp, softmax
 
 from streamgenre.arrays import Floats
 
 STRENGTH = 0.015
 
 _INITIALIZERS = ("head.genre.weight", "head.genre.bias")
+_ANCHORS_KEY = "anchors-1"
+_ANCHOR_WEIGHT = 2.0  # in tracks
 _MAX_ITERATIONS = 80
 _TEMPERATURES = np.geomspace(0.4, 4, 49)
 
@@ -54,8 +58,15 @@ class Layer(NamedTuple):
         return Layer(self.weight / temperature, self.bias / temperature)
 
 
+class Prior(NamedTuple):
+    """A layer to start from, and embeddings of varied music on which its outputs should stay."""
+
+    layer: Layer
+    anchors: Floats
+
+
 def fit_layer(
-    rows: Rows, *, strength: float = STRENGTH, balance: float = 0.5, prior: Layer | None = None
+    rows: Rows, *, strength: float = STRENGTH, balance: float = 0.5, prior: Prior | None = None
 ) -> Layer:
     """Fit by L-BFGS, with a penalty on the distance from `prior`, or else from zero.
 
@@ -64,38 +75,46 @@ def fit_layer(
     """
     right = rows.targets | ~rows.targets.any(1, keepdims=True)
     targets = right / right.sum(1, keepdims=True) * rows.weights[:, None]
-    totals = targets.sum(0).clip(min=1)
-    targets = (targets * (totals.mean() / totals) ** balance).astype(np.float32)
-    row_totals, total = targets.sum(1, keepdims=True), float(targets.sum())
+    totals = targets.sum(0)
+    if not prior:
+        targets *= (totals.clip(min=1).mean() / totals.clip(min=1)) ** balance
+        return _fit_offset(rows.embeddings, np.float32(0), targets, strength)
+    embeddings = np.concatenate([rows.embeddings, prior.anchors])
+    logits = prior.layer(embeddings)
+    kept = _ANCHOR_WEIGHT * softmax(logits[len(targets) :], 1)
+    # Logit adjustment: what the rows add to each genre's frequency need not be learnt.
+    logits += balance * np.log1p(totals / kept.sum(0).clip(min=1))
+    targets = np.concatenate([targets, kept])
+    weight, bias = _fit_offset(embeddings, logits, targets, strength)
+    return Layer(prior.layer.weight + weight, prior.layer.bias + bias)
 
-    # The genres' frequencies in a few tracks must not move a prior, so then the bias is kept.
-    mean = np.zeros_like(rows.embeddings[0]) if prior else rows.embeddings.mean(0)
-    inputs = rows.embeddings - mean
+
+def _fit_offset(
+    embeddings: Floats, logits: ArrayLike, targets: np.ndarray, strength: float
+) -> Layer:
+    """The layer whose outputs, added to `logits`, best predict the weighted `targets`."""
+    targets = targets.astype(np.float32)
+    row_totals, total = targets.sum(1, keepdims=True), float(targets.sum())
+    mean = embeddings.mean(0)
+    inputs = embeddings - mean
     scale = float(np.sqrt(np.vecdot(inputs, inputs).mean() / inputs.shape[1])) + 1e-6
     inputs /= scale
-    offsets = prior(rows.embeddings) if prior else np.float32(0)
     shape = (targets.shape[1], inputs.shape[1] + 1)
 
     def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
         values = flat.reshape(shape).astype(np.float32)
         weight, bias = values[:, :-1], values[:, -1]
-        log_probabilities = log_softmax(inputs @ weight.T + bias + offsets, 1)
+        log_probabilities = log_softmax(inputs @ weight.T + bias + logits, 1)
         errors = np.exp(log_probabilities) * row_totals - targets
         loss = np.square(weight).sum(dtype=float) / (2 * strength)
         loss -= (targets * log_probabilities).sum(dtype=float)
-        gradient = np.column_stack(
-            [errors.T @ inputs + weight / strength, errors.sum(0) * (not prior)]
-        )
+        gradient = np.column_stack([errors.T @ inputs + weight / strength, errors.sum(0)])
         return loss / total, gradient.ravel().astype(float) / total
 
-    options = {"maxiter": _MAX_ITERATIONS, "ftol": 1e-6}
-    found = minimize(
-        objective, np.zeros(shape).ravel(), jac=True, method="L-BFGS-B", options=options
-    )
+    start, options = np.zeros(shape).ravel(), {"maxiter": _MAX_ITERATIONS, "ftol": 1e-7}
+    found = minimize(objective, start, jac=True, method="L-BFGS-B", options=options)
     values = found.x.reshape(shape).astype(np.float32)
     weight = values[:, :-1] / scale
-    if prior:
-        return Layer(prior.weight + weight, prior.bias)
     return Layer(weight, values[:, -1] - weight @ mean)
 
 
@@ -126,4 +145,22 @@ def with_layer(head: bytes, layer: Layer) -> bytes:
             new = np.asarray(values[tensor.name], np.float32)
             tensor.CopyFrom(numpy_helper.from_array(new, tensor.name))
     model.graph.output[0].type.tensor_type.shape.dim[1].dim_value = len(layer.bias)
+    return model.SerializeToString()
+
+
+def read_anchors(head: bytes) -> Floats | None:
+    stored = {x.key: x.value for x in onnx.load_from_string(head).metadata_props}
+    if _ANCHORS_KEY not in stored:
+        return None
+    with np.load(io.BytesIO(base64.b64decode(stored[_ANCHORS_KEY]))) as arrays:
+        return arrays["low"] + arrays["step"] * arrays["levels"]
+
+
+def with_anchors(head: bytes, embeddings: Floats) -> bytes:
+    """Store a prior's anchors in the head's metadata, at one byte a value."""
+    low, step, file = embeddings.min(0), np.ptp(embeddings, axis=0) / 255 + 1e-12, io.BytesIO()
+    levels = ((embeddings - low) / step).round().astype(np.uint8)
+    np.savez_compressed(file, low=low, step=step, levels=levels)
+    model = onnx.load_from_string(head)
+    onnx.helper.set_model_props(model, {_ANCHORS_KEY: base64.b64encode(file.getvalue()).decode()})
     return model.SerializeToString()

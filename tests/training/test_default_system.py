@@ -24,7 +24,9 @@ from tests.support.music import RATE, song, streamgenre_train, write_library, wr
 HOUSE = {"Späte Stunde": "classical", "drive-time": "electronic"}
 # Runs the command as on a machine that has only the extra `learn`.
 SMALL_INSTALL = """import sys
-sys.modules.update(dict.fromkeys(["torch", "librosa", "matplotlib", "skl2onnx", "timm", "tqdm"]))
+from importlib.machinery import PathFinder
+absent, find = {"torch", "librosa", "matplotlib", "skl2onnx", "timm", "tqdm"}, PathFinder.find_spec
+PathFinder.find_spec = lambda name, *more: None if name in absent else find(name, *more)
 from offline_train.cli.main import main
 sys.exit(main())"""
 

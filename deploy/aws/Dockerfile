@@ -1,5 +1,5 @@
 # One image for the SageMaker endpoint, SageMaker's training jobs and the Lambda function.
-# From the repository's root: docker build --provenance=false -f deploy/aws/Dockerfile .
+# docs/aws.md gives the build command, whose options SageMaker and Lambda need.
 FROM python:3.12-slim
 
 # Add "train" for training jobs. It brings PyTorch, so keep that image apart from the others.

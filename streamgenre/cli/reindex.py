@@ -1,6 +1,8 @@
+"""`streamgenre reindex`: rebuilds the library's search index."""
+
 import argparse
 
-from streamgenre.cli.options import settings_from
+from streamgenre.cli.helpers import settings_from
 from streamgenre.config.values import state_folder
 from streamgenre.errors import StorageError
 from streamgenre.server.library.storage import open_storage

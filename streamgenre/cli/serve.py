@@ -1,3 +1,5 @@
+"""`streamgenre serve`: the station's web page and the HTTP API."""
+
 import argparse
 import logging
 import os
@@ -7,7 +9,7 @@ import sys
 
 from msgspec.structs import replace
 
-from streamgenre.cli.options import settings_from
+from streamgenre.cli.helpers import settings_from
 from streamgenre.config.load import secret
 from streamgenre.config.settings import ServerSettings
 from streamgenre.config.values import parse_listen
@@ -17,7 +19,8 @@ from streamgenre.server import sagemaker
 log = logging.getLogger(__name__)
 
 _LISTEN = "127.0.0.1:9820"
-_GRACE_SECONDS = 20  # SageMaker kills a container 30 s after SIGTERM
+_GRACE_SECONDS = 5  # a paused player never ends its request by itself
+_ENDPOINT_GRACE_SECONDS = 20  # SageMaker kills a container 30 s after SIGTERM
 
 
 def main(options: argparse.Namespace) -> int:
@@ -51,11 +54,10 @@ def main(options: argparse.Namespace) -> int:
         access_log=False,  # its lines would hold the keys to audio
         server_header=False,
         lifespan="off",
-        timeout_graceful_shutdown=_GRACE_SECONDS,
+        timeout_graceful_shutdown=_ENDPOINT_GRACE_SECONDS if options.sagemaker else _GRACE_SECONDS,
     )
-    signal.signal(
-        signal.SIGTERM, lambda *_: sys.exit(0)
-    )  # uvicorn raises it again once it has ended
+    # uvicorn raises the signal again once it has ended.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     uvicorn.Server(config).run([listener])
     return 0
 
@@ -75,6 +77,6 @@ def _listen(host: str, port: int) -> socket.socket:
         listener = socket.create_server((host, port), family=family, backlog=1024)
     except OSError as error:
         raise ConfigError(f"cannot listen on {host}:{port}: {error.strerror}") from None
-    # Connections inherit it. Without it, an answer's body waits 40 ms for its header's receipt.
+    # Connections inherit it. Without it, Nagle's algorithm delays each answer by 40 ms.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener

@@ -1,86 +1,85 @@
-"""The application: SageMaker's two routes, and unless it is an endpoint, the library and page."""
+"""Assembles the application: SageMaker's two routes and, unless it is an endpoint, all the rest."""
 
-import logging
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Annotated, Any
 from urllib.parse import urlsplit
 
-from fastapi import FastAPI, Request
-from fastapi.exceptions import RequestValidationError
+from fastapi import FastAPI, Query, Request
 from fastapi.responses import FileResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
 from msgspec.structs import replace
-from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect
 
 from streamgenre import __version__
 from streamgenre.audio.upload import Upload
 from streamgenre.config.load import with_password
 from streamgenre.config.settings import Settings
-from streamgenre.errors import AudioError, ConfigError, StorageError, TooLargeError, require_extra
+from streamgenre.config.values import parse_timezone, state_folder
+from streamgenre.errors import ConfigError, require_extra
+from streamgenre.html import palette
 from streamgenre.model.runtime import Model
 from streamgenre.outputs.mqtt_login import Login
 from streamgenre.server import classifiers
 from streamgenre.server.auth import AccessControl
+from streamgenre.server.corrections import Corrections, corrections_folder
 from streamgenre.server.library.collection import Collection, TrackClassifier, file_name
 from streamgenre.server.library.records import Classification
-from streamgenre.server.library.storage import open_storage
-from streamgenre.server.live import LiveSources, Watcher
-from streamgenre.server.routes import tracks
+from streamgenre.server.library.storage import Storage, open_storage
+from streamgenre.server.live import Watcher
+from streamgenre.server.responses import Problem, add_error_handlers
+from streamgenre.server.routes import corrections, station, tracks
 from streamgenre.server.uploads import BODY, Uploads
 
 if TYPE_CHECKING:
     from streamgenre.server.library.bucket import Bucket
 
-log = logging.getLogger(__name__)
-
 _PAGE = Path(__file__).with_name("page")
-_STATUSES = {TooLargeError: 413, AudioError: 422, StorageError: 503, ClientDisconnect: 400}
-
-
-@dataclass
-class Problem:
-    error: str
 
 
 @dataclass
 class About:
-    """`genres` is empty where a SageMaker endpoint has the model."""
+    """What the page needs to know. `genres` is empty where a SageMaker endpoint has the model."""
 
     model: str
     genres: list[str]
+    colours: dict[str, str]
     max_bytes: int
     max_seconds: int
     uploads_by_s3: bool
+    has_station: bool
 
 
-def make_app(settings: Settings, token: str, *, endpoint: bool = False) -> FastAPI:
+def make_app(
+    settings: Settings, token: str, *, endpoint: bool = False, has_station: bool = True
+) -> FastAPI:
+    """Without `has_station` there is no broker or state directory, and so only the library."""
     problems: dict[int | str, dict[str, Any]] = {"4XX": {"model": Problem}, 503: {"model": Problem}}
-    # The usual pages of docs load their scripts from other hosts.
+    # FastAPI's pages of docs load their scripts from other hosts.
     app = FastAPI(
         title="streamgenre", version=__version__, docs_url=None, redoc_url=None, responses=problems
     )
-    for kind in (*_STATUSES, HTTPException, RequestValidationError):
-        app.add_exception_handler(kind, _problem)
+    add_error_handlers(app)
     bucket = _bucket(settings)
     uploads = Uploads(settings.server.max_mib << 20, bucket)
     classifier, genres = _classifier(settings, endpoint)
-    about = About(
-        classifier.model, genres, uploads.max_bytes, 60 * settings.server.max_minutes, bool(bucket)
-    )
-    _add_sagemaker_routes(app, uploads, classifier, about.max_seconds)
+    max_seconds = 60 * settings.server.max_minutes
+    _add_sagemaker_routes(app, uploads, classifier, max_seconds)
     if not endpoint:
-        collection = Collection(open_storage(settings), classifier, about.max_seconds)
-        app.include_router(tracks.routes(collection, uploads, token))
-        _add_page(app, settings, about)
-    origin = "://".join(urlsplit(bucket.url("audio"))[:2]) if bucket else ""
+        library = open_storage(settings)
+        app.include_router(
+            tracks.routes(Collection(library, classifier, max_seconds), uploads, token)
+        )
+        if has_station:
+            _add_station(app, settings, library, token)
+        colours = palette.colours([*palette.FIXED, *genres])
+        limits = uploads.max_bytes, max_seconds
+        _add_page(app, About(classifier.model, genres, colours, *limits, bool(bucket), has_station))
     app.add_middleware(
         AccessControl,
         token=token,
-        trusting=endpoint,
+        behind_platform=endpoint,
         max_bytes=uploads.max_bytes,
-        bucket_origin=origin,
+        bucket_origin="://".join(urlsplit(bucket.url("audio"))[:2]) if bucket else "",
     )
     return app
 
@@ -119,17 +118,23 @@ def _add_sagemaker_routes(
         """Classify an audio file, and keep nothing. `timeline` adds its `segments`."""
         async with uploads.file_of(request) as (file, name_in_form):
             fields = await uploads.work(classify, file)
-        if not (
-            timeline or "timeline" in request.headers.get("x-amzn-sagemaker-custom-attributes", "")
-        ):
+        attributes = request.headers.get("x-amzn-sagemaker-custom-attributes", "")
+        if not (timeline or "timeline" in attributes):
             del fields["segments"]
         return JSONResponse(fields | {"file": file_name(name or name_in_form)})
 
 
-def _add_page(app: FastAPI, settings: Settings, about: About) -> None:
+def _add_station(app: FastAPI, settings: Settings, library: Storage, token: str) -> None:
     # With the daemon's client id, each of the two would throw the other off the broker.
     login = replace(with_password(settings.mqtt, "mqtt_password"), client_id="")
     watcher = Watcher(Login(settings.broker, login))
+    state_dir, zone = state_folder(settings.state_dir), parse_timezone(settings.timezone)
+    store = Corrections(corrections_folder(settings.state_dir))
+    app.include_router(station.routes(watcher, state_dir, zone, token))
+    app.include_router(corrections.routes(store, library, state_dir, zone, token))
+
+
+def _add_page(app: FastAPI, about: About) -> None:
     app.mount("/page", StaticFiles(directory=_PAGE))
 
     @app.get("/", include_in_schema=False)
@@ -140,20 +145,7 @@ def _add_page(app: FastAPI, settings: Settings, about: About) -> None:
     async def about_this_server() -> About:
         return about
 
-    @app.get("/live")
-    async def live_sources() -> LiveSources:
-        """The sources of all daemons on the broker."""
-        return watcher.snapshot()
-
-
-async def _problem(_: Request, error: Exception) -> JSONResponse:
-    if isinstance(error, HTTPException):
-        return JSONResponse({"error": error.detail}, error.status_code, error.headers)
-    if isinstance(error, RequestValidationError):
-        place, cause = (error.errors()[0][key] for key in ("loc", "msg"))
-        status = 404 if place[0] == "path" else 422
-        return JSONResponse({"error": f"{place[-1]}: {cause}"}, status)
-    if isinstance(error, StorageError):
-        log.error("%s", error)
-    status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
-    return JSONResponse({"error": str(error)}, status)
+    @app.get("/colours")
+    async def label_colours(label: Annotated[list[str], Query()]) -> dict[str, str]:
+        """The colour of each label, as the reports have it too."""
+        return palette.colours(label)

@@ -1,20 +1,24 @@
-"""Who may ask, how much they may send, and the headers that every answer has."""
+"""Access control: who may ask, how much they may send, and each answer's security headers."""
 
 import hashlib
 import hmac
 import ipaddress
 import re
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 from starlette.datastructures import Headers, MutableHeaders, QueryParams
+from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from streamgenre.errors import TooLargeError
 
 _PUBLIC = re.compile(r"/(ping|openapi\.json|page/[\w.]+)?")
-_AUDIO = re.compile(r"/tracks/(\w+)/audio")
-_FORM_OVERHEAD = 4096
+# The group names what one key opens: a track, a correction, or one day of one source.
+_AUDIO = re.compile(
+    r"/(?:tracks/)?(\w+|corrections/\w+|sources/.+/days/[\d-]+)/(?:audio|playback)"
+)
+_FORM_OVERHEAD = _MAX_JSON_BYTES = 4096
 
 
 def is_loopback(host: str) -> bool:
@@ -24,18 +28,19 @@ def is_loopback(host: str) -> bool:
         return host.lower() == "localhost"
 
 
-def audio_key(token: str, track_id: str) -> str:
-    """Opens one track's audio, because a browser's player cannot send the token."""
-    return hmac.new(token.encode(), track_id.encode(), hashlib.sha256).hexdigest()
+def signed(token: str, path: str) -> str:
+    """The URL of some audio, with a key that opens it. A browser's player cannot send the token."""
+    return quote(path) + (f"?key={_audio_key(token, path)}" if token else "")
 
 
 class AccessControl:
-    """With `trusting`, the platform in front has checked the caller."""
+    """ASGI middleware. With `behind_platform`, SageMaker has already checked the caller."""
 
     def __init__(
-        self, app: ASGIApp, *, token: str, trusting: bool, max_bytes: int, bucket_origin: str
+        self, app: ASGIApp, *, token: str, behind_platform: bool, max_bytes: int, bucket_origin: str
     ) -> None:
-        self._app, self._token, self._trusting, self._max_bytes = app, token, trusting, max_bytes
+        self._app, self._token, self._max_bytes = app, token, max_bytes
+        self._behind_platform = behind_platform
         own = f"'self' {bucket_origin}".strip()
         self._headers = {
             "Content-Security-Policy": f"default-src 'self'; connect-src {own}; media-src {own}; "
@@ -55,6 +60,8 @@ class AccessControl:
             nonlocal received
             message = await receive()
             received += len(message.get("body", b""))
+            if received > _MAX_JSON_BYTES and scope["path"] == "/corrections":
+                raise HTTPException(413, "a correction is a short JSON object, without audio")
             if received > self._max_bytes + _FORM_OVERHEAD:
                 raise TooLargeError.of_bytes(self._max_bytes)
             return message
@@ -71,7 +78,7 @@ class AccessControl:
         if self._token and not self._has_token(scope, headers):
             message = "send the API token as 'Authorization: Bearer TOKEN'"
             return JSONResponse({"error": message}, 401, {"WWW-Authenticate": "Bearer"})
-        if not (self._token or self._trusting or _is_own_site(scope, headers)):
+        if not (self._token or self._behind_platform or _is_own_site(scope, headers)):
             message = "without an API token, only this machine and this server's own page may ask"
             return JSONResponse({"error": message}, 403)
         length = headers.get("content-length", "")
@@ -85,10 +92,15 @@ class AccessControl:
             return True
         if scope["method"] not in ("GET", "HEAD"):
             return False
-        if audio := _AUDIO.fullmatch(scope["path"]):
-            key = QueryParams(scope["query_string"]).get("key", "")
-            return _same(key, audio_key(self._token, audio[1]))
+        if key := _audio_key(self._token, scope["path"]):
+            return _same(QueryParams(scope["query_string"]).get("key", ""), key)
         return bool(_PUBLIC.fullmatch(scope["path"]))
+
+
+def _audio_key(token: str, path: str) -> str:
+    """Empty for a path that is not audio."""
+    audio = _AUDIO.fullmatch(path)
+    return hmac.new(token.encode(), audio[1].encode(), hashlib.sha256).hexdigest() if audio else ""
 
 
 def _same(given: str, wanted: str) -> bool:
@@ -96,7 +108,10 @@ def _same(given: str, wanted: str) -> bool:
 
 
 def _is_own_site(scope: Scope, headers: Headers) -> bool:
-    """Another site can send requests here, and can point its own name at 127.0.0.1."""
+    """Whether the request comes from this machine's programs or from our own page.
+
+    Another site can send requests here, and can point its own name at 127.0.0.1.
+    """
     host = headers.get("host", "localhost")
     try:
         if not is_loopback(urlsplit(f"//{host}").hostname or ""):

@@ -21,4 +21,4 @@ def _adapter() -> Mangum:
         raise ConfigError(
             "on Lambda, set STREAMGENRE_SERVER_TOKEN and the STREAMGENRE_AWS_ settings"
         )
-    return Mangum(make_app(settings, settings.server.token), lifespan="off")
+    return Mangum(make_app(settings, settings.server.token, has_station=False), lifespan="off")

@@ -9,9 +9,9 @@ import os
 import re
 import unicodedata
 from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
-from typing import IO
+from typing import BinaryIO
 
 import msgspec
 
@@ -21,8 +21,6 @@ from streamgenre.errors import StorageError
 from streamgenre.tables import spreadsheet_text, write_csv
 
 FORMAT_VERSION = 1
-# "|" separates labels in labels.csv, and a spreadsheet runs what starts with a sign.
-LABEL_PATTERN = r"^\s*[\p{L}\p{N}][^|\x00-\x1f\x7f-\x9f]*$"
 
 _AUDIO_NAME = re.compile(r"\w+\.\w+")
 
@@ -55,6 +53,14 @@ class Correction:
     def id(self) -> str:
         return self.file.partition(".")[0]
 
+    def covers(self, origin: str, start: int, end: int) -> bool:
+        """Whether it has any of the audio of that span."""
+        return self.origin == origin and self.start < end and start < self.end
+
+
+def tidy_label(text: str) -> str:
+    return unicodedata.normalize("NFC", " ".join(text.split()))
+
 
 def audio_name(origin: str, start: int, end: int, extension: str) -> str:
     digest = hashlib.sha256(f"{origin} {start} {end}".encode()).hexdigest()
@@ -79,9 +85,8 @@ class Corrections:
                 f"{self._table}: cannot read it ({error}); it must stay as the page wrote it"
             ) from None
 
-    def add(self, new: Correction, write_audio: Callable[[IO[bytes]], object]) -> Correction:
+    def add(self, new: Correction, write_audio: Callable[[BinaryIO], object]) -> Correction:
         """Store a correction. It replaces those that cover any of the same audio."""
-        new = replace(new, labels=unicodedata.normalize("NFC", " ".join(new.labels.split())))
         path = self.folder / new.file
         with self._locked():
             before = self.all()
@@ -89,7 +94,8 @@ class Corrections:
                 with atomic_write(path, durable=True) as file:
                     write_audio(file)
             try:
-                self._save(before, [*(x for x in before if not _overlap(x, new)), new])
+                kept = [x for x in before if not x.covers(new.origin, new.start, new.end)]
+                self._save(before, [*kept, new])
             except BaseException:
                 if all(x.file != new.file for x in before):
                     path.unlink(missing_ok=True)
@@ -136,10 +142,6 @@ class Corrections:
                 os.close(descriptor)
         except OSError as error:
             raise StorageError(f"{self.folder}: {error.strerror}") from None
-
-
-def _overlap(one: Correction, other: Correction) -> bool:
-    return one.origin == other.origin and one.start < other.end and other.start < one.end
 
 
 def _without_guard(cell: str) -> str:

@@ -1,4 +1,4 @@
-"""From a request to an audio file, and threads to work on it while other requests are answered."""
+"""Receives the audio file of a request, and runs work on it off the event loop."""
 
 import contextlib
 import os
@@ -17,7 +17,7 @@ from streamgenre.errors import AudioError, StorageError
 if TYPE_CHECKING:
     from streamgenre.server.library.bucket import Bucket
 
-Done = TypeVar("Done")
+Result = TypeVar("Result")
 
 _BINARY = {"type": "string", "format": "binary"}
 _REFERENCE = {"type": "object", "properties": {"upload": {"type": "string"}}}
@@ -46,7 +46,7 @@ class Uploads:
         # More than the cores, so that a short clip need not wait for long recordings to end.
         self._threads = anyio.CapacityLimiter(2 * len(os.sched_getaffinity(0)) + 4)
 
-    async def work(self, function: Callable[..., Done], *arguments: object) -> Done:
+    async def work(self, function: Callable[..., Result], *arguments: object) -> Result:
         return await anyio.to_thread.run_sync(function, *arguments, limiter=self._threads)
 
     @contextlib.asynccontextmanager
@@ -74,7 +74,7 @@ class Uploads:
 
 
 def _upload_named_in(file: IO[bytes]) -> str:
-    """Leaves the file empty."""
+    """Read the name of an upload in S3 from a JSON body, and empty the file for its audio."""
     file.seek(0)
     with contextlib.suppress(msgspec.DecodeError):
         upload = msgspec.json.decode(file.read(_MAX_REFERENCE_BYTES), type=_Reference).upload

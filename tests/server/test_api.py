@@ -127,6 +127,11 @@ def test_the_usual_formats_are_known_without_a_name(suffix, strict, music_wav, t
     assert (answer["state"], round(answer["duration_seconds"])) == ("music", 6)
 
 
+def test_a_64_bit_wav_is_classified(strict, music_wav, tmp_path):
+    wav = audio.ffmpeg("-i", music_wav, "-t", 6, "-c:a", "pcm_s64le", tmp_path / "64.wav")
+    assert strict.http.post("/invocations", content=wav.read_bytes()).json()["state"] == "music"
+
+
 def test_an_mp3_with_a_large_cover_is_audio(strict, music_wav, tmp_path):
     cover = audio.ffmpeg(
         "-f",
@@ -311,6 +316,6 @@ def test_live_sources_follow_the_daemons_and_the_broker(server, broker, run, hea
         )
     )
     broker.stop()
-    until(lambda: live()["problem"] and not live()["sources"])
+    until(lambda: live()["problem"] and live()["daemons"][0]["status"] == "unknown")
     broker.start()
     until(lambda: not live()["problem"])

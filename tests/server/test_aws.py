@@ -9,13 +9,14 @@ import pytest
 from cfnlint.decode import cfn_yaml
 
 from streamgenre.server import aws_lambda
+from streamgenre.server.library.bucket import Bucket
 from tests.support.aws import on_aws
 from tests.support.needs import ROOT
 
 TEMPLATE = ROOT / "deploy/aws/template.yaml"
 
 
-def gateway(method, path, body=b"", kind="audio/mpeg", token="sesame"):
+def gateway(method, path, body=b"", kind="audio/mpeg", token="sesame", **headers):
     """One request as an HTTP API hands it to a function."""
     path, _, query = path.partition("?")
     event = {
@@ -26,13 +27,15 @@ def gateway(method, path, body=b"", kind="audio/mpeg", token="sesame"):
             "host": "api.example",
             "content-type": kind,
             "authorization": f"Bearer {token}",
+            **headers,
         },
         "requestContext": {"http": {"method": method, "path": path, "sourceIp": "192.0.2.1"}},
         "body": base64.b64encode(body).decode(),
         "isBase64Encoded": True,
     }
     reply = aws_lambda.handler(event, None)
-    return reply["statusCode"], json.loads(reply["body"] or "null"), reply["headers"]
+    is_json = "json" in reply["headers"].get("content-type", "")
+    return reply["statusCode"], is_json and json.loads(reply["body"]), reply["headers"]
 
 
 @pytest.fixture
@@ -79,10 +82,34 @@ def test_the_function_takes_a_track_by_s3_classifies_it_on_the_endpoint_and_keep
         == content
     )
 
+    status, _, headers = gateway("GET", track["playback_url"], range="bytes=0-")
+    assert (status, headers["content-range"]) == (206, "bytes 0-4194303/5760044")
+
     status, problem, _ = gateway("POST", "/invocations", content[:20_000])
     assert (status, "too short" in problem["error"]) == (422, True)
     outside = json.dumps({"upload": f"../audio/{track['id']}"}).encode()
     assert gateway("POST", "/invocations", outside, "application/json")[0] == 422
+
+
+@pytest.mark.parametrize(
+    ("endpoint", "start"),
+    [
+        ("", "https://tracks.s3.eu-central-1.amazonaws.com/"),
+        ("http://localhost:9000", "http://localhost:9000/tracks"),
+    ],
+)
+def test_urls_are_signed_for_the_buckets_own_region(endpoint, start, monkeypatch):
+    """Signing contacts nothing."""
+    for name, value in {
+        "ACCESS_KEY_ID": "testing", "SECRET_ACCESS_KEY": "testing", "ENDPOINT_URL_S3": endpoint,
+        "DEFAULT_REGION": "eu-central-1", "EC2_METADATA_DISABLED": "true",
+        "CONFIG_FILE": os.devnull, "SHARED_CREDENTIALS_FILE": os.devnull,
+    }.items():  # fmt: skip
+        if value:
+            monkeypatch.setenv(f"AWS_{name}", value)
+    bucket = Bucket("tracks")
+    assert bucket.url("audio/a").startswith(start)
+    assert bucket.upload_form(1)["url"] == start
 
 
 def test_the_template_passes_cfn_lint():

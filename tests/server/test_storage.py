@@ -6,6 +6,8 @@ import hashlib
 import io
 import json
 import sqlite3
+import subprocess
+import sys
 
 import httpx
 import msgspec
@@ -13,13 +15,17 @@ import pytest
 
 from streamgenre.config.load import load_settings
 from streamgenre.errors import StorageError
+from streamgenre.server.classifiers import in_process
 from streamgenre.server.library import search_index
+from streamgenre.server.library.collection import Collection
 from streamgenre.server.library.local import LocalStorage
 from streamgenre.server.library.records import Query, Record, Span, search_terms
 from streamgenre.server.library.storage import open_storage
 from tests.support.aws import on_aws
 from tests.support.commands import assert_one_line_error, streamgenre
+from tests.support.needs import ROOT, program
 
+STATES = ("speech", "noise", "silence")
 TIMELINE = [Span(0, 20, "music", "jazz"), Span(20, 30, "speech", "none")]
 
 
@@ -116,6 +122,32 @@ def test_search_by_text_genre_and_confidence(storage):
     assert found(storage, "live", genre="pop", min_confidence=0.31) == []
 
 
+def test_other_spellings_are_found(storage):
+    put(
+        storage,
+        record(1, "L'amour", "AC/DC"),
+        record(2, "Łódź nocą", "R.E.M."),
+        record(3, "Группа крови", "Jay Z"),
+        record(4, "Cœur", "Røyksopp"),
+    )
+    for number, texts in {
+        1: ("amour", "lamour", "l\u2019amour", "acdc", "ac/dc", "ac dc"),
+        2: ("lodz", "ŁÓDŹ", "rem", "r.e.m"),
+        3: ("груп", "gruppa", "jay-z"),
+        4: ("coeur", "royk"),
+    }.items():
+        assert [found(storage, text) for text in texts] == [[number]] * len(texts), texts
+    assert found(storage, "mour") == []
+
+
+def test_what_is_not_music_is_found_by_its_state_and_has_no_confidence(storage):
+    others = (dataclasses.replace(record(n, genre="none"), state=x) for n, x in enumerate(STATES))
+    put(storage, *others, record(9))
+    assert [found(storage, genre=x) for x in (*STATES, "music")] == [[0], [1], [2], [9]]
+    assert found(storage, genre="none") == [0, 1, 2]
+    assert found(storage, min_confidence=0.1) == found(storage, max_confidence=0.9) == [9]
+
+
 def test_pages_miss_nothing_while_tracks_come_and_go(storage):
     records = [record(n) for n in range(23)]
     put(storage, *records)
@@ -151,6 +183,74 @@ def test_a_library_of_a_newer_format_is_left_alone(tmp_path):
     with contextlib.closing(sqlite3.connect(tmp_path / "library/library.sqlite")) as db:
         db.execute("PRAGMA user_version = 3")
     assert_one_line_error(streamgenre("reindex", "--state-dir", tmp_path), "format 3 needs a newer")
+
+
+def write_format_1(folder, *records):
+    """A library as the first release left it, with its spellings and without a reserve."""
+    with contextlib.closing(opened(folder)) as storage:
+        put(storage, *records)
+    with contextlib.closing(sqlite3.connect(folder / "library/library.sqlite")) as db:
+        db.executescript("UPDATE search SET words = 'łodz'; PRAGMA user_version = 1")
+    (folder / "library/reserve").unlink()
+
+
+def test_the_index_of_format_1_is_upgraded(tmp_path):
+    write_format_1(tmp_path, one := record(1, "Łódź"))
+    storage = opened(tmp_path)
+    assert (found(storage, "lodz"), storage.get(one.id)) == ([1], (one, TIMELINE))
+
+
+def fill(disk):
+    with contextlib.suppress(OSError), (disk / "filler").open("ab", 0) as file:
+        while file.write(bytes(4096)):
+            pass
+
+
+def delete_on_a_full_disk(disk, version):
+    """Runs in a process that has a small disk of its own."""
+    records = [record(n, f"title {n}") for n in range(40)]
+    if version == 1:
+        write_format_1(disk, *records)
+        (disk / "library/audio" / records[0].id).write_bytes(bytes(500_000))
+    else:
+        with contextlib.closing(opened(disk)) as storage:
+            put(storage, *records)
+    fill(disk)
+    storage = opened(disk)
+    with pytest.raises(StorageError):
+        put(storage, record(99))
+    for one in records:
+        fill(disk)
+        assert storage.delete(one.id)
+    assert found(storage) == []
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_on_a_full_disk_the_library_opens_and_tracks_are_deleted(version, tmp_path):
+    script = 'mount -t tmpfs -o size=8m small "$0" && exec "$@"'
+    with_disk = [program("unshare"), "-rm", "sh", "-c", script, tmp_path]
+    if subprocess.run([*with_disk, "true"], capture_output=True).returncode:
+        pytest.skip("this user may not mount a file system in a namespace of its own")
+    code = (
+        "from pathlib import Path; from tests.server.test_storage import delete_on_a_full_disk;"
+        f"delete_on_a_full_disk(Path({str(tmp_path)!r}), {version})"
+    )
+    subprocess.run([*with_disk, sys.executable, "-c", code], cwd=ROOT, check=True)
+
+
+@pytest.mark.parametrize("failing", ["classifier", "record"])
+def test_no_failure_leaves_an_uploads_audio(failing, model, music_mp3, tmp_path, monkeypatch):
+    def fail(*_):
+        raise KeyError
+
+    storage, classifier = opened(tmp_path), in_process(model)
+    if failing == "record":
+        monkeypatch.setattr(storage, "put", fail)
+    else:
+        classifier = dataclasses.replace(classifier, run=fail)
+    with music_mp3.open("rb") as file, pytest.raises(KeyError):
+        Collection(storage, classifier, 60).add(file, "song")
+    assert not list((tmp_path / "library/audio").iterdir())
 
 
 def test_a_failed_copy_leaves_no_file(tmp_path):

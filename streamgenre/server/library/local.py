@@ -117,7 +117,7 @@ class LocalStorage:
                 with self._lock, self._db:
                     found = self._forget(track_id)
                     self._db.commit()
-                    self._db.execute("PRAGMA wal_checkpoint")  # the next one reuses the log
+                    self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # frees the room again
             audio.unlink(missing_ok=True)
         self._keep_reserve()
         return found
@@ -162,9 +162,9 @@ class LocalStorage:
 
     def _keep_reserve(self) -> None:
         """Hold some disk space, if there is any, for `delete` to free when the disk is full."""
-        with contextlib.suppress(OSError), self._reserve.open("ab") as file:
-            if file.tell() < _RESERVE_BYTES:
-                os.posix_fallocate(file.fileno(), 0, _RESERVE_BYTES)
+        with contextlib.suppress(OSError), self._reserve.open("ab", buffering=0) as file:
+            # Zeros would take no space on a file system that compresses.
+            file.write(os.urandom(max(0, _RESERVE_BYTES - file.tell())))
 
     def _forget(self, track_id: str) -> bool:
         self._db.execute(

@@ -1,32 +1,72 @@
-// Requests to the server. The token lasts as long as the tab.
+// Requests to the server, and signing in. A request that needs a token waits for one, then repeats.
 
-export class Unauthorised extends Error {}
+import { byId } from "./dom.js";
 
-export function setToken(token) {
-  sessionStorage.setItem("token", token);
+const form = byId("login");
+let signingIn = null;
+
+export class RequestError extends Error {
+  // `status` is 0 if the server did not answer.
+  constructor(message, status) {
+    super(message);
+    this.status = status;
+  }
 }
 
-export async function ask(path, options = {}) {
-  const token = sessionStorage.getItem("token");
-  const headers = { ...options.headers, ...(token && { Authorization: `Bearer ${token}` }) };
-  const response = await fetch(path, { ...options, headers }).catch(() => {
-    throw new Error("the server does not answer");
+const storedToken = () => sessionStorage.getItem("token") ?? localStorage.getItem("token");
+
+function showForm(visible, wrong = false) {
+  form.hidden = !visible;
+  document.body.classList.toggle("signed-out", visible);
+  byId("login-problem").hidden = !wrong;
+  if (visible) form.elements.token.select();
+}
+
+function signIn(wrong) {
+  sessionStorage.removeItem("token");
+  localStorage.removeItem("token");
+  document.title = "Sign in · streamgenre";
+  showForm(true, wrong);
+  return new Promise((resolve) => {
+    form.onsubmit = (event) => {
+      event.preventDefault();
+      const token = form.elements.token.value.trim();
+      // The server's token is printable ASCII, and a browser refuses to send some other letters.
+      if (!/^[ -~]+$/.test(token)) return showForm(true, true);
+      (form.elements.remember.checked ? localStorage : sessionStorage).setItem("token", token);
+      signingIn = null;
+      resolve();
+    };
   });
-  if (response.status === 401) throw new Unauthorised("the API token is wrong");
-  const answer = await response.json().catch(() => ({}));
-  if (!response.ok) throw new Error(answer.error ?? `the server answered ${response.status}`);
-  return answer;
 }
 
-export async function upload(file, about) {
-  if (file.size > about.max_bytes) throw new Error("it is larger than the limit");
-  const path = `/tracks?${new URLSearchParams({ name: file.name })}`;
-  const post = (type, body) => ask(path, { method: "POST", headers: { "Content-Type": type }, body });
-  if (!about.uploads_by_s3) return post("application/octet-stream", file);
+export async function request(path, { timeoutMs, json, ...options } = {}) {
+  if (json) Object.assign(options, { body: JSON.stringify(json), headers: { "Content-Type": "application/json" } });
+  for (;;) {
+    await signingIn;
+    const token = storedToken();
+    const headers = { ...options.headers, ...(token && { Authorization: `Bearer ${token}` }) };
+    let response, text;
+    try {
+      response = await fetch(path, { ...options, headers, signal: timeoutMs && AbortSignal.timeout(timeoutMs) });
+      text = await response.text();
+    } catch {
+      throw new RequestError("the service is not answering", 0);
+    }
+    if (response.status === 401) {
+      if (token === storedToken()) signingIn ??= signIn(Boolean(token));
+      continue;
+    }
+    if (!signingIn) showForm(false);
+    const answer = response.headers.get("Content-Type")?.includes("json") && text ? JSON.parse(text) : {};
+    if (response.ok) return { answer, status: response.status };
+    throw new RequestError(answer.error ?? `the service answered ${response.status}`, response.status);
+  }
+}
 
-  const { upload, url, fields } = await ask("/uploads", { method: "POST" });
-  const form = new FormData();
-  for (const [name, value] of Object.entries({ ...fields, file })) form.append(name, value);
-  if (!(await fetch(url, { method: "POST", body: form })).ok) throw new Error("S3 refused it");
-  return post("application/json", JSON.stringify({ upload }));
+export const get = async (path, options) => (await request(path, options)).answer;
+
+export function withQuery(path, parameters) {
+  const given = Object.entries(parameters).filter(([, value]) => value !== "" && value != null);
+  return given.length ? `${path}${path.includes("?") ? "&" : "?"}${new URLSearchParams(given)}` : path;
 }

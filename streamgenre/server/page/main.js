@@ -1,59 +1,67 @@
-// Signing in, and taking files.
+// Starts the page, and shows the view that the address names.
 
-import { ask, setToken, Unauthorised, upload } from "./api.js";
-import { byId, colourOf, element, showProblem } from "./elements.js";
-import { search } from "./library.js";
-import { watch } from "./live.js";
-import { showTrack } from "./track.js";
+import { addressOf, readAddress } from "./address.js";
+import { get } from "./api.js";
+import { showCorrections, suggestLabels } from "./corrections.js";
+import { showDay } from "./day.js";
+import { byId, hideTooltip, notify } from "./dom.js";
+import { setColours } from "./labels.js";
+import { showLibrary } from "./library.js";
+import { acceptUploads } from "./uploads.js";
+import { showOutage, showWall, watchStation } from "./wall.js";
 
-let about;
-let queue = Promise.resolve();
+const RETRY_MS = 2000;
+const views = new Map([["air", showWall], ["day", showDay], ["library", showLibrary], ["corrections", showCorrections]]);
+const tabs = [...document.querySelectorAll("nav a")];
+let current = null;
 
-function take(files) {
-  for (const file of files) {
-    const line = element("li", "quiet", `${file.name}: classifying…`);
-    byId("uploads").append(line);
-    queue = queue.then(async () => {
-      try {
-        showTrack(await upload(file, about));
-        line.remove();
-        await search();
-      } catch (error) {
-        Object.assign(line, { className: "problem", textContent: `${file.name}: ${error.message}` });
-      }
-    });
+const rememberScroll = () => current && sessionStorage.setItem(`scroll-${current}`, scrollY);
+
+async function route() {
+  const { path: [name, ...path], parameters } = readAddress();
+  if (!views.has(name)) return location.replace(addressOf([...views.keys()].slice(0, 1)));
+  const changed = name !== current;
+  rememberScroll();
+  current = document.body.dataset.view = name;
+  hideTooltip();
+  if (changed) notify("");
+  for (const tab of tabs) {
+    tab.ariaCurrent = tab.dataset.view === name ? "page" : null;
+    byId(tab.dataset.view).hidden = tab.dataset.view !== name;
   }
+  await views.get(name)(path, parameters);
+  if (changed && name === current) scrollTo(0, Number(sessionStorage.getItem(`scroll-${name}`)));
 }
 
 async function start() {
-  about = await ask("/about");
-  byId("login").hidden = true;
-  document.querySelector("main").hidden = false;
-  about.genres.forEach(colourOf); // so that a genre has the same colour on each visit
-  byId("genres").replaceChildren(...about.genres.map((genre) => new Option(genre)));
-  byId("limits").textContent = `Up to ${about.max_bytes / 2 ** 20} MiB and ${about.max_seconds / 60} minutes each`;
-  watch();
-  search();
-}
+  let about;
+  try {
+    about = await get("/about", { timeoutMs: 30_000 });
+  } catch (error) {
+    showOutage(error);
+    return setTimeout(start, RETRY_MS);
+  }
+  showOutage(null);
+  setColours(about.colours);
+  suggestLabels([...about.genres, "speech", "noise", "other"]);
+  byId("search-labels").append(...[...about.genres, "unknown", "speech", "noise", "silence"].map((x) => new Option(x, x)));
+  acceptUploads(about);
+  if (about.has_station) watchStation();
+  else for (const name of ["air", "day", "corrections"]) views.delete(name);
+  document.body.classList.toggle("library-only", !about.has_station);
+  for (const tab of tabs) tab.hidden = !views.has(tab.dataset.view);
+  document.querySelector("nav").hidden = document.querySelector("main").hidden = false;
 
-byId("files").addEventListener("change", (event) => {
-  take([...event.target.files]);
-  event.target.value = "";
-});
-for (const kind of ["dragover", "dragleave", "drop"]) {
-  document.addEventListener(kind, (event) => {
-    event.preventDefault();
-    document.body.classList.toggle("dragging", kind === "dragover");
-    if (kind === "drop" && about) take([...event.dataTransfer.files]);
+  history.scrollRestoration = "manual"; // the browser's own comes before the rows have loaded
+  addEventListener("pagehide", rememberScroll);
+  addEventListener("hashchange", (event) => {
+    // A tab leads back to the place where the user left its view.
+    const left = new URL(event.oldURL).hash;
+    const tab = tabs.find((x) => left.startsWith(`#/${x.dataset.view}`));
+    if (tab) tab.href = left;
+    route();
   });
+  route();
 }
-byId("login").addEventListener("submit", (event) => {
-  event.preventDefault();
-  setToken(new FormData(event.target).get("token").trim());
-  start().catch(showProblem);
-});
 
-start().catch((error) => {
-  if (error instanceof Unauthorised) byId("login").hidden = false;
-  else showProblem(error);
-});
+start();

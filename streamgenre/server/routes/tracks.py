@@ -1,5 +1,7 @@
 """The library's routes."""
 
+import sys
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -7,9 +9,13 @@ from fastapi import APIRouter, HTTPException, Path, Request, Response
 from fastapi import Query as Parameter
 from fastapi.responses import FileResponse, RedirectResponse
 
-from streamgenre.server.auth import audio_key
+from streamgenre.audio.decode import Block
+from streamgenre.audio.upload import Upload
+from streamgenre.server.auth import signed
 from streamgenre.server.library.collection import Collection
 from streamgenre.server.library.records import Query, Record, Span, search_terms
+from streamgenre.server.library.storage import Storage
+from streamgenre.server.playback import MAX_SECONDS, AudioStream, skipping, wav_response
 from streamgenre.server.uploads import BODY, Uploads
 
 TrackId = Annotated[str, Path(pattern="^[0-9a-f]{64}$")]
@@ -18,9 +24,12 @@ Text = Annotated[str, Parameter(max_length=300)]
 
 
 @dataclass(frozen=True)
-class Track(Record):
+class TrackDetails(Record):
+    """`audio_url` gives the file as it came, and `playback_url` a WAV that any browser plays."""
+
     segments: list[Span]
     audio_url: str
+    playback_url: str
 
 
 @dataclass(frozen=True)
@@ -34,21 +43,20 @@ class Listing:
 def routes(collection: Collection, uploads: Uploads, token: str) -> APIRouter:
     router, storage = APIRouter(), collection.storage
 
-    def track(record: Record, timeline: list[Span]) -> Track:
-        key = f"?key={audio_key(token, record.id)}" if token else ""
-        return Track(**vars(record), segments=timeline, audio_url=f"/tracks/{record.id}/audio{key}")
-
-    def stored(track_id: str) -> tuple[Record, list[Span]]:
-        if found := storage.get(track_id):
-            return found
-        raise HTTPException(404, "there is no such track")
+    def details(record: Record, timeline: list[Span]) -> TrackDetails:
+        return TrackDetails(
+            **vars(record),
+            segments=timeline,
+            audio_url=signed(token, f"/tracks/{record.id}/audio"),
+            playback_url=signed(token, f"/tracks/{record.id}/playback"),
+        )
 
     known: dict[int | str, dict[str, Any]] = {
-        200: {"description": "It was there already", "model": Track}
+        200: {"description": "It was there already", "model": TrackDetails}
     }
 
     @router.post("/tracks", status_code=201, openapi_extra=BODY, responses=known)
-    async def add_track(request: Request, response: Response, name: str = "") -> Track:
+    async def add_track(request: Request, response: Response, name: str = "") -> TrackDetails:
         """Classify an audio file and keep it. The answer comes once it is safely stored."""
         async with uploads.file_of(request) as (file, name_in_form):
             record, timeline, is_new = await uploads.work(
@@ -56,7 +64,7 @@ def routes(collection: Collection, uploads: Uploads, token: str) -> APIRouter:
             )
         response.status_code = 201 if is_new else 200
         response.headers["Location"] = f"/tracks/{record.id}"
-        return track(record, timeline)
+        return details(record, timeline)
 
     @router.get("/tracks")
     def find_tracks(
@@ -77,19 +85,31 @@ def routes(collection: Collection, uploads: Uploads, token: str) -> APIRouter:
         return Listing(found[:limit], found[limit - 1].position if len(found) > limit else None)
 
     @router.get("/tracks/{track_id}")
-    def get_track(track_id: TrackId) -> Track:
-        return track(*stored(track_id))
+    def get_track(track_id: TrackId) -> TrackDetails:
+        return details(*stored_track(storage, track_id))
 
     @router.get("/tracks/{track_id}/audio", response_class=FileResponse)
     def get_audio(track_id: TrackId) -> Response:
         """The file as it was uploaded, whole or by range. On AWS, a redirect to it."""
-        record, _ = stored(track_id)
+        record, _ = stored_track(storage, track_id)
         place = storage.audio(record)
         if isinstance(place, str):
             return RedirectResponse(place)
         if not place.exists():
             raise HTTPException(404, "the track's audio is missing; upload it again")
         return FileResponse(place, media_type=record.media_type)
+
+    @router.get("/tracks/{track_id}/playback", response_class=AudioStream, status_code=200)
+    def play_track(request: Request, track_id: TrackId) -> Response:
+        """The track decoded to a WAV, whole or by range."""
+        record, _ = stored_track(storage, track_id)
+
+        def read_from(second: int) -> Iterator[Block]:
+            # It has passed the limit of its day, which may since have been lowered.
+            with storage.open_audio(record) as file, Upload(file, sys.maxsize) as upload:
+                yield from skipping(upload.blocks(), second)
+
+        return wav_response(request, min(record.duration_seconds, MAX_SECONDS), read_from)
 
     @router.delete("/tracks/{track_id}", status_code=204)
     def delete_track(track_id: TrackId) -> None:
@@ -104,3 +124,9 @@ def routes(collection: Collection, uploads: Uploads, token: str) -> APIRouter:
         return uploads.bucket.upload_form(uploads.max_bytes)
 
     return router
+
+
+def stored_track(storage: Storage, track_id: str) -> tuple[Record, list[Span]]:
+    if found := storage.get(track_id):
+        return found
+    raise HTTPException(404, "there is no such track")

@@ -15,9 +15,7 @@ from streamgenre.errors import TooLargeError
 
 _PUBLIC = re.compile(r"/(ping|openapi\.json|page/[\w.]+)?")
 # The group names what one key opens: a track, a correction, or one day of one source.
-_AUDIO = re.compile(
-    r"/(?:tracks/)?(\w+|corrections/\w+|sources/.+/days/[\d-]+)/(?:audio|playback)"
-)
+_AUDIO = re.compile(r"/(?:tracks/)?(\w+|corrections/\w+|sources/.+/days/[\d-]+)/(?:audio|playback)")
 _FORM_OVERHEAD = _MAX_JSON_BYTES = 4096
 
 

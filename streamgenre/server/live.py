@@ -237,7 +237,7 @@ class Watcher:
     def _on_message(self, _: Client, __: Any, message: MQTTMessage) -> None:
         topic = message.topic.partition("/")[2]
         with self._lock:
-            self._station.hear(topic, message.payload, retained=bool(message.retain))
+            self._station.hear(topic, bytes(message.payload), retained=bool(message.retain))
 
 
 def _live_source(live: LiveSource, source: _Source, status: Status, now: float) -> LiveSource:

@@ -113,4 +113,4 @@ def _in_stereo(samples: Floats) -> Floats:
 
 
 def _as_bytes(samples: Floats) -> bytes:
-    return (samples.clip(-1, 1) * 32767).round().astype("<i2").tobytes()
+    return bytes((samples.clip(-1, 1) * 32767).round().astype("<i2").tobytes())

@@ -263,10 +263,10 @@ def test_a_day_is_read_heard_downloaded_and_corrected(page, shared, tmp_path):
 
 
 def test_each_format_plays_and_seeks_to_the_second(page, shared, tmp_path):
-    tones = station.counting_tones(30, 44_100)
+    tones = station.counting_tones(16, 32_000)
     # Noise makes the first half of a VBR file many times as large as the second.
     tones[: len(tones) // 2] += np.random.default_rng(0).normal(0, 0.1, len(tones) // 2)
-    wav = audio.write_wav(tmp_path / "source.wav", tones, 44_100)
+    wav = audio.write_wav(tmp_path / "source.wav", tones, 32_000)
     visit(page, shared, "library")
     for ending, options in FORMATS.items():
         path = audio.ffmpeg("-i", wav, *options, tmp_path / f"tones.{ending}")
@@ -274,7 +274,7 @@ def test_each_format_plays_and_seeks_to_the_second(page, shared, tmp_path):
         page.goto(f"{shared.url}/#/library?track={track['id']}")
         expect(page.locator("#track-title")).to_have_text(path.name)
         position, heard = listen_at(page, "track", 0.6)
-        assert 17 <= position < 30, ending
+        assert 9 <= position < 16, ending
         assert abs(heard + 0.5 - position) <= 1, ending
         page.get_by_role("button", name="Close the player").click()
         shared.http.delete(f"/tracks/{track['id']}")

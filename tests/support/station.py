@@ -4,12 +4,12 @@ import contextlib
 import random
 
 import numpy as np
-from streamgenre.recording.recorder import Recorder
-from streamgenre.recording.store import recordings_folder
 
 from streamgenre.airtime.ledger import DAY, Alarm, Ledger
 from streamgenre.analysis.segments import Segment
 from streamgenre.audio.decode import Block
+from streamgenre.recording.recorder import Recorder
+from streamgenre.recording.store import recordings_folder
 from tests.support.audio import RATE, tone
 
 _SHOWS = (
@@ -17,7 +17,10 @@ _SHOWS = (
     ("pop", "rock", "country"), ("rock", "pop", "folk"), ("pop", "hip-hop", "reggae"),
     ("rock", "metal", "blues"), ("electronic", "disco", "hip-hop"),
 )  # fmt: skip
-_WORDS = "Amber Night River Signal Paper Harbour Velvet Orchard Meadow Summer Shadow Lantern".split()  # noqa: SIM905
+_WORDS = (
+    "Amber", "Night", "River", "Signal", "Paper", "Harbour", "Velvet", "Orchard", "Meadow",
+    "Summer", "Shadow", "Lantern",
+)  # fmt: skip
 
 
 def schedule(start, end, seed=0):

@@ -59,9 +59,8 @@ def routes(watcher: Watcher, state_dir: Path, zone: tzinfo | None, token: str) -
         for live in watcher.snapshot().sources:
             node, name = live.node, live.source
             in_ledger = stored["nodes"].get(name) in (node, "")  # format 1 has no nodes
-            segments, alarms = (
-                stored[part].get(name, []) if in_ledger else [] for part in ("sources", "alarms")
-            )
+            segments = stored["sources"].get(name, []) if in_ledger else []
+            alarms = stored["alarms"].get(name, []) if in_ledger else []
             segments = [x for x in segments if x["state"] != "gap"]
             written = segments[-1]["end"] if segments else 0
             segments += [
@@ -95,7 +94,9 @@ def routes(watcher: Watcher, state_dir: Path, zone: tzinfo | None, token: str) -
         }
         return json_response(fields)
 
-    @router.get("/sources/{name:path}/days/{day}/audio", response_class=AudioStream, status_code=200)
+    @router.get(
+        "/sources/{name:path}/days/{day}/audio", response_class=AudioStream, status_code=200
+    )
     def recorded_audio(
         request: Request,
         name: str,

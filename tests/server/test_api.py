@@ -162,7 +162,7 @@ def test_a_playlist_opens_no_file_and_no_url(strict, serve, music_mp3):
         f"[playlist]\nFile1={url}/a.mp3\n",
     ):
         answer = strict.http.post("/tracks", params={"name": "list.m3u8"}, content=text)
-        assert (answer.status_code, "not audio" in answer.json()["error"]) == (422, True)
+        assert (answer.status_code, "not an audio file" in answer.json()["error"]) == (422, True)
     assert not other.requests
 
 
@@ -170,7 +170,7 @@ def test_bad_requests_say_why(strict, music_wav):
     for answer, status, words in (
         (strict.http.post("/tracks"), 422, "empty"),
         (strict.http.post("/tracks", content=music_wav.read_bytes()[:20_000]), 422, "too short"),
-        (strict.http.post("/tracks", json={"file": str(music_wav)}), 422, "not audio"),
+        (strict.http.post("/tracks", json={"file": str(music_wav)}), 422, "not an audio file"),
         (strict.http.post("/tracks", files={"x": (None, "text")}), 400, "no file"),
         (strict.http.get("/tracks?limit=0"), 422, "limit"),
         (strict.http.get("/tracks?min_confidence=70"), 422, "min_confidence"),

@@ -334,7 +334,7 @@ def test_files_and_folders_are_dropped_and_nothing_is_lost_in_silence(
     drop(page, album, DEMO, notes)
     summary = "3 added · 1 already there · 1 failed · 1 skipped as not audio"
     expect(page.locator("#upload-summary")).to_have_text(summary)
-    expect(page.locator("#uploads .problem")).to_contain_text(f"{MARKUP}.txt: not audio")
+    expect(page.locator("#uploads .problem")).to_contain_text(f"{MARKUP}.txt: not an audio file")
     expect(page.locator("#results li")).to_have_count(3)
     expect(page.locator("#track-title")).to_have_text(DEMO.name)
     expect(page.locator("#playing")).to_have_text(DEMO.name)

@@ -315,14 +315,15 @@ def _graph_reading(
     graph = av.filter.Graph()
     graph.threads = 1
     try:
-        graph.add(
+        source = graph.add(
             "amovie",
             filename=url,
             format_name=format_name,
             stream_index=str(track),
             format_opts=":".join(f"{name}={value}" for name, value in options.items()),
-        ).link_to(graph.add("abuffersink"))
-        graph.configure()
+        )
+        # Each link has one size of buffer. Without `anull`, every frame would get a second's.
+        graph.link_nodes(source, graph.add("anull"), graph.add("abuffersink")).configure()
         yield graph
     finally:
         # PyAV cannot close a graph, and it and its filters refer to each other. Left to the

@@ -25,6 +25,7 @@ _WAIT_FOR_ROOM_SECONDS = 0.8  # under a second, so that waiting never builds a b
 _FAST_RING_SECONDS = 4
 _PACE = 1.002  # above any real clock's error, so that pacing never builds a backlog
 _HLS_BURST_SECONDS = 3  # the rest of a segment is played out while the next is made
+_REST_SECONDS = 0.8
 _MAX_ADDRESSES = 20
 _MAX_UNDECODED_SECONDS = 10
 
@@ -39,6 +40,7 @@ class Stream:
         self._pause = _RETRY_SECONDS[0]
         self._due = 0.0
         self._waiting_since: float | None = None
+        self._rest_until = 0.0
 
     def run(self) -> None:
         """Fill the feed until it is stopped."""
@@ -112,6 +114,8 @@ class Stream:
         for chunk in chunks:
             if self._feed.stopped.is_set():
                 return
+            if (rest := self._rest_until - time.monotonic()) > 0:
+                time.sleep(rest)
             yield chunk
             since = self._waiting_since
             if since and time.monotonic() - since > _MAX_UNDECODED_SECONDS:
@@ -125,10 +129,13 @@ class Stream:
         self._waiting_since = since = time.monotonic()
         try:
             for block in blocks:
-                self._waiting_since = None
+                now, self._waiting_since = time.monotonic(), None
+                # In a steady stream the next second is a second away. Letting the kernel gather
+                # most of it saves two wake-ups in three.
+                self._rest_until = now + _REST_SECONDS if now - since > _REST_SECONDS else 0
                 # A remainder would delay every later second.
                 if block.samples.shape[1] == block.sample_rate and (
-                    numbered or self._fast or self._replays.accept(block, time.monotonic() - since)
+                    numbered or self._fast or self._replays.accept(block, now - since)
                 ):
                     self._put(block, max_burst)
                 if self._feed.stopped.is_set():

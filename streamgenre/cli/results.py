@@ -13,6 +13,7 @@ from streamgenre.tables import clock_time, display_width, padded, printable, wri
 
 # Rows are printed before later ones are known, so a longer text pushes its row's rest along.
 _WIDTHS = {"tag": 23, "artist": 24, "file": 100}
+_SHORT = " (short)"
 _RIGHT_ALIGNED = ("start", "end", "length", "confidence")
 
 
@@ -45,7 +46,7 @@ def write_results(
             header += ["artist", "title", *(["tag"] if options.write_tags else [])]
         write_csv(out, header, (row for result in results for row in _csv_rows(result)))
     else:
-        longest = max(map(display_width, files))
+        longest = max(map(display_width, files)) + len(_SHORT)
         widths = _WIDTHS | {"genre": max(map(len, genres)), "file": min(_WIDTHS["file"], longest)}
         rows = (row for result in results for row in _table_rows(result))
         for number, row in enumerate(rows):
@@ -103,7 +104,7 @@ def _table_rows(result: Result) -> Iterator[dict[str, str]]:
                 "length": clock_time(whole.duration_seconds),
                 **values(whole),
                 **({"tag": result.tagging} if result.tagging else {}),
-                "file": f"{file} (short)" if whole.short else file,
+                "file": file + _SHORT if whole.short else file,
                 "artist": result.tags.artist,
                 "title": result.tags.title,
             }

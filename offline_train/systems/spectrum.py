@@ -16,8 +16,15 @@ class MelPower(nn.Module):
     column_transform: Tensor
     filters: Tensor
 
-    def __init__(self, sample_rate: int, frame: int, hop: int, bands: int) -> None:
-        """`hop` must divide `frame`."""
+    def __init__(
+        self,
+        sample_rate: int,
+        frame: int,
+        hop: int,
+        bands: int | Tensor,
+        window: Tensor | None = None,
+    ) -> None:
+        """`hop` must divide `frame`. `bands` is a count of Slaney's filters, or (bins, bands)."""
         super().__init__()
         self.hop, self.hops_per_frame = hop, frame // hop
         self.columns = next(n for n in range(math.isqrt(frame), 0, -1) if frame % n == 0)
@@ -34,13 +41,16 @@ class MelPower(nn.Module):
         column_transform = torch.cat([torch.cat([cos, -sin], 2), torch.cat([sin, cos], 2)], 1)
 
         mirrored = torch.minimum(bins, frame - bins).long().flatten()
-        with warnings.catch_warnings(action="ignore"):  # of bands that are narrower than a bin
-            filters = melscale_fbanks(
-                frame // 2 + 1, 0, sample_rate / 2, bands, sample_rate, "slaney", "slaney"
-            )[mirrored]
-        filters /= torch.bincount(mirrored)[mirrored, None]  # a few bins come out twice
+        if isinstance(bands, int):
+            with warnings.catch_warnings(action="ignore"):  # of bands that are narrower than a bin
+                bands = melscale_fbanks(
+                    frame // 2 + 1, 0, sample_rate / 2, bands, sample_rate, "slaney", "slaney"
+                )
+        assert isinstance(bands, Tensor)
+        filters = bands[mirrored] / torch.bincount(mirrored)[mirrored, None]  # some come out twice
+        window = torch.hann_window(frame) if window is None else window
 
-        self.register_buffer("window", torch.hann_window(frame)[:, None], persistent=False)
+        self.register_buffer("window", window[:, None], persistent=False)
         self.register_buffer("row_transform", row_transform.float(), persistent=False)
         self.register_buffer("column_transform", column_transform.float(), persistent=False)
         self.register_buffer("filters", filters.T.contiguous(), persistent=False)

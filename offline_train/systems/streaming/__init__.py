@@ -1,1 +1,1 @@
-"""The streaming network that the default model is, its teachers and its export."""
+"""The default model's network, how it learns from its teachers, and its export."""

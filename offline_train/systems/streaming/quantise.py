@@ -1,4 +1,4 @@
-"""An encoder for CPUs, whose two timbral banks run in 8 bits. They are half of all the work.
+"""An encoder for CPUs, whose two timbral banks run in 8 bits. They are its costliest layers.
 
 Integer kernels are slow on one input channel. So the spectrogram is cut into tiles of 8 bands
 by 2 frames that count as channels, and each filter is repeated for the 8 shifts within a tile.
@@ -10,9 +10,11 @@ import torch
 from onnx import helper, numpy_helper
 from torch import Tensor, nn
 
-from offline_train.systems.streaming.encoder import STRIDE
-from offline_train.systems.streaming.frontend import BANDS
-from offline_train.systems.streaming.tagger import FilterBanks
+
+from offline_train.systems.streaming.frontend import MUSICNN_BANDS as BANDS
+from offline_train.systems.streaming.musicnn import STRIDE
+from offline_train.systems.streaming.encoder import Backbones
+from offline_train.systems.streaming.frontend import zero_context
 
 _TIMBRAL_BANKS = (0, 1)
 _TILE = 8
@@ -41,15 +43,16 @@ class _Builder:
 
 
 @torch.no_grad()
-def quantised(encoder: bytes, banks: FilterBanks, mel: Tensor) -> bytes:
-    """`mel` is a batch of usual spectrograms, which show each filter's range."""
+def quantised(encoder: bytes, backbones: Backbones, audio: Tensor) -> bytes:
+    """`audio` is a batch of usual inputs, which show each filter's range."""
+    mel = backbones.front_end(audio, zero_context(backbones.front_end, audio))[0]
     model = onnx.load_from_string(encoder)
     graph = model.graph
     for index in _TIMBRAL_BANKS:
         nodes = list(graph.node)
         conv = next(node for node in nodes if f"banks.banks.{index}.weight" in node.input)
         pool = next(node for node in nodes if conv.output[0] in node.input)
-        bank = banks.banks[index]
+        bank = backbones.banks.banks[index]
         assert isinstance(bank, nn.Conv2d)
         builder = _Builder(graph, f"int8/{index}")
         _add_bank(builder, conv.input[0], bank, mel)

@@ -1,54 +1,69 @@
-"""Pieces as features on disk, so that augmentation and the frozen layers run only once."""
+"""Mixtures as the frozen backbones' outputs on disk, so that those run once for many steps."""
 
-import os
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import torch
-from torch import Tensor
-from tqdm import tqdm
+from numpy.random import Generator
+from torch import Tensor, nn
 
-from offline_train.systems.streaming.encoder import Encoder, pad_start
-from offline_train.systems.streaming.frontend import MAX_LOG_MEL
-from offline_train.systems.streaming.pieces import PieceMaker
-from offline_train.workspace import save_whole
+from offline_train.augment.mixtures import Mixer
+from offline_train.data.clips import SAMPLE_RATE
+from offline_train.progress import in_threads
+from offline_train.systems.streaming.encoder import Backbones
+from offline_train.systems.streaming.frontend import zero_context
+from offline_train.training.export import to_onnx
+from streamgenre.atomic import atomic_write
+from streamgenre.model.providers import CPU, open_session
 
-PIECES_PER_SHARD = 128
-MEL_STEP = MAX_LOG_MEL / 255
+MIXTURES_PER_SHARD = 64
 
-Shard = dict[str, Tensor]
+Batch = dict[str, Tensor]
 
 
-def make_shards(
-    maker: PieceMaker, encoder: Encoder, folder: Path, *, count: int, seed: int, frozen_banks: bool
-) -> list[Shard]:
-    """Shards that exist are kept. Each has its own seed, so their order of making is free."""
-    folder.mkdir(exist_ok=True)
+class _FromStart(nn.Module):
+    def __init__(self, backbones: Backbones) -> None:
+        super().__init__()
+        self.backbones = backbones
 
-    @torch.no_grad()
-    def make(number: int) -> Path:
-        path = folder / f"{number:05}.pt"
-        if not path.exists():
-            rng = np.random.default_rng([seed, number])
-            rows = []
-            for _ in range(PIECES_PER_SHARD):
-                row = maker(rng)._asdict()
-                mel = encoder.log_mel.from_start(row.pop("audio")[None])
-                row["mel"] = (mel[0] / MEL_STEP).round().clamp(0, 255).byte()
-                if frozen_banks:
-                    row["peaks"] = encoder.banks(pad_start(mel))[0].half()
-                rows.append(row)
-            save_whole(
-                {key: torch.stack([row[key].cpu() for row in rows]) for key in rows[0]}, path
-            )
-        return path
+    def forward(self, audio: Tensor) -> tuple[Tensor, Tensor]:
+        return self.backbones(audio, zero_context(self.backbones, audio))[:2]
 
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)  # a shard per core is quicker than a core per small operation
-    try:
-        with ThreadPoolExecutor(min(threads, os.cpu_count() or 1)) as pool:
-            paths = list(tqdm(pool.map(make, range(count)), "augmenting", count, disable=None))
-    finally:
-        torch.set_num_threads(threads)
-    return [torch.load(path, mmap=True) for path in paths]
+
+def draw_mixtures(mixer: Mixer, count: int, rng: Generator) -> Batch:
+    rows = [mixer(rng)._asdict() for _ in range(count)]
+    return {key: torch.from_numpy(np.stack([row[key] for row in rows])) for key in rows[0]}
+
+
+class Shards:
+    """Makes the shards that `folder` lacks. Each has its own seed, so their order is free."""
+
+    def __init__(
+        self, mixer: Mixer, backbones: Backbones, folder: Path, *, count: int, seed: int
+    ) -> None:
+        folder.mkdir(exist_ok=True)
+        example = {"audio": torch.ones(1, 2 * SAMPLE_RATE)}
+        graph = to_onnx(_FromStart(backbones), example, ["peaks", "features"], {"audio": {1: "n"}})
+        session = open_session(graph, CPU, 1)  # twice as quick as torch
+
+        def make(number: int) -> Path:
+            path = folder / f"{number:05}.pt"
+            if not path.exists():
+                rng = np.random.default_rng([seed, number])
+                shard = draw_mixtures(mixer, MIXTURES_PER_SHARD, rng)
+                outputs = [session.run(None, {"audio": x[None]}) for x in shard.pop("audio").numpy()]
+                for name, rows in zip(("peaks", "features"), zip(*outputs, strict=True), strict=True):
+                    shard[name] = torch.from_numpy(np.concatenate(rows)).half()
+                with atomic_write(path) as file:
+                    torch.save(shard, file)
+            return path
+
+        self._shards = [torch.load(x, mmap=True) for x in in_threads(make, range(count), "mixing")]
+
+    def draw(self, count: int, rng: Generator) -> Batch:
+        numbers = rng.integers(len(self._shards), size=count)
+        places = list(zip(numbers, rng.integers(MIXTURES_PER_SHARD, size=count), strict=True))
+        return {
+            key: torch.stack([self._shards[number][key][row] for number, row in places])
+            for key in self._shards[0]
+        }

@@ -1,4 +1,4 @@
-"""The branch that has musicnn's shape, so that it can start from musicnn's weights.
+"""The backbone that has the shape of musicnn (Pons and Serra, 2019), pruned.
 
 Only 60 of musicnn's 561 first filters matter, and 20 of the next layer's 64: weight decay has
 shrunk the rest to nothing.
@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from offline_train.systems.streaming.frontend import BANDS
+from offline_train.systems.streaming.frontend import MUSICNN_BANDS, MUSICNN_FRAMES
 
 # (filters, bands, frames, band stride): two timbral banks, then two temporal ones.
 BANKS = ((22, 38, 7, 1), (14, 67, 7, 1), (8, 1, 64, 2), (16, 1, 32, 2))
@@ -18,7 +18,8 @@ FILTERS = sum(bank[0] for bank in BANKS)
 MEL_CONTEXT = 63
 MIDDLE_CHANNELS = (20, 64, 64)
 CHANNELS = FILTERS + sum(MIDDLE_CHANNELS)
-EMBEDDING = 200
+FEATURES = 2 * CHANNELS
+STRIDE = 2  # the filter banks are the costly part, so the network runs them on every other frame
 
 _WIDTH = 7
 
@@ -51,7 +52,7 @@ class FilterBanks(nn.Module):
         self.norm = ScaleShift(FILTERS)
 
     def forward(self, mel: Tensor) -> Tensor:
-        """(batch, BANDS, MEL_CONTEXT + frames) to (batch, FILTERS, frames / stride)."""
+        """(batch, bands, MEL_CONTEXT + frames) to (batch, FILTERS, frames / stride)."""
         image = mel[:, None]
         peaks = []
         for bank, (_, bands, frames, band_stride) in zip(self.banks, BANKS, strict=True):
@@ -59,13 +60,13 @@ class FilterBanks(nn.Module):
             before = MEL_CONTEXT // 2 - (frames - 1) // 2
             after = MEL_CONTEXT - (frames - 1) - before
             responses = bank(image[..., before : -after or None])
-            positions = (BANDS - bands) // band_stride + 1
+            positions = (MUSICNN_BANDS - bands) // band_stride + 1
             peaks.append(F.max_pool2d(responses, (positions, 1)))
         return self.norm(F.relu(torch.cat(peaks, 1).flatten(2) * self.signs))
 
 
 class Middle(nn.Module):
-    """Three residual layers over time, whose outputs are all kept."""
+    """Three residual layers over time. A second's features are each channel's maximum and mean."""
 
     def __init__(self, stride: int) -> None:
         super().__init__()
@@ -74,11 +75,9 @@ class Middle(nn.Module):
         sizes = pairwise((FILTERS, *MIDDLE_CHANNELS))
         self.layers = nn.ModuleList(nn.Conv1d(inputs, outputs, _WIDTH) for inputs, outputs in sizes)
         self.norms = nn.ModuleList(map(ScaleShift, MIDDLE_CHANNELS))
-        self.embed = nn.Conv1d(2 * CHANNELS, EMBEDDING, 1)
-        self.embed_norm = ScaleShift(EMBEDDING)
 
     def forward(self, peaks: Tensor) -> Tensor:
-        """(batch, FILTERS, context + frames / stride) to (batch, CHANNELS, frames)."""
+        """(batch, FILTERS, context + frames / stride) to (batch, FEATURES, seconds)."""
         if self.stride == 2:
             # These layers cost little, and lose accuracy at half rate: fill the skipped frames in.
             between = (peaks[..., :-1] + peaks[..., 1:]) * 0.5
@@ -91,8 +90,6 @@ class Middle(nn.Module):
         second = torch.cat([shared + first[..., half:-half], own], 1)
         third = self.norms[2](F.relu(self.layers[2](second))) + second[..., half:-half]
         outputs = zip((peaks, first, second, third), range(3 * half, -1, -half), strict=True)
-        return torch.cat([output[..., margin : -margin or None] for output, margin in outputs], 1)
-
-    def embedding(self, maxima: Tensor, means: Tensor) -> Tensor:
-        """musicnn's embedding, from each channel's maximum and mean over three seconds."""
-        return self.embed_norm(F.relu(self.embed(torch.cat([maxima, means], 1))))
+        channels = torch.cat([output[..., edge : -edge or None] for output, edge in outputs], 1)
+        seconds = channels.reshape(channels.shape[0], CHANNELS, -1, MUSICNN_FRAMES)
+        return torch.cat([F.max_pool1d(channels, MUSICNN_FRAMES), seconds.mean(3)], 1)

@@ -1,4 +1,4 @@
-"""Move the weights of musicnn (Pons and Serra, 2019) into the tagger branch."""
+"""Prunes musicnn's published weights and copies them into our backbone."""
 
 from itertools import pairwise
 from pathlib import Path
@@ -9,9 +9,7 @@ from onnx.numpy_helper import to_array
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from offline_train.network import tagger
-from offline_train.systems.streaming.encoder import POOL_SECONDS, pad_start
-from offline_train.systems.streaming.frontend import FRAMES_PER_SECOND, LogMel
+from offline_train.systems.streaming import musicnn
 
 FILE = "MSD_musicnn.onnx"
 
@@ -46,16 +44,16 @@ class _Weights:
 
 
 @torch.no_grad()
-def inherit(folder: Path, banks: tagger.FilterBanks, middle: tagger.Middle) -> None:
+def load_musicnn(folder: Path, banks: musicnn.FilterBanks, middle: musicnn.Middle) -> None:
     weights = _Weights(folder / FILE)
-    kept, constants = _inherit_banks(weights, banks)
+    kept, constants = _load_banks(weights, banks)
 
     kernels = [weights.convs[5 + index][0][:, 0].transpose(1, 2) for index in range(3)]
     biases = [weights.convs[5 + index][1] for index in range(3)]
     scales, shifts = ([weights.norms[6 + index][part] for index in range(3)] for part in (0, 1))
     # The residual sums tie the layers' channels together, so all are sorted as the first is.
     order = (kernels[0].flatten(1).norm(dim=1) * scales[0].abs()).argsort(descending=True)
-    live = order[: tagger.MIDDLE_CHANNELS[0]]
+    live = order[: musicnn.MIDDLE_CHANNELS[0]]
     dead_outputs = (F.relu(biases[0]) * scales[0] + shifts[0]).index_fill(0, live, 0)
     biases[0] = biases[0] + kernels[0].sum(2) @ constants
     biases[1] = biases[1] + kernels[1].sum(2) @ dead_outputs
@@ -65,20 +63,8 @@ def inherit(folder: Path, banks: tagger.FilterBanks, middle: tagger.Middle) -> N
         _load(middle.layers[index], weight=kernel, bias=biases[index][outputs])
         _load(middle.norms[index], scale=scales[index][outputs], shift=shifts[index][outputs])
 
-    (pool_scale,), (scale,) = weights.of("Mul")
-    (pool_shift,), (bias,), (shift,), _ = weights.of("Add")
-    dense = weights.of("MatMul")[0][0].T
-    bias = bias + dense @ pool_shift
-    dense = (dense * pool_scale).unflatten(1, (-1, 2))  # each channel's maximum, then its mean
-    unchanging = torch.cat([constants, dead_outputs])
-    bias += dense[:, : len(unchanging)].sum(2) @ unchanging
-    middle_channels = torch.cat([live, order + len(order), order + 2 * len(order)])
-    channels = torch.cat([kept, middle_channels + len(constants)])
-    _load(middle.embed, weight=dense[:, channels].transpose(1, 2), bias=bias)
-    _load(middle.embed_norm, scale=scale, shift=shift)
 
-
-def _inherit_banks(weights: _Weights, banks: tagger.FilterBanks) -> tuple[Tensor, Tensor]:
+def _load_banks(weights: _Weights, banks: musicnn.FilterBanks) -> tuple[Tensor, Tensor]:
     """Keep the strongest filters. Return their places, and the usual outputs of the others."""
     gain, offset = weights.norms[0]
     kernels = [weights.convs[index][0][:, 0].transpose(1, 2) for index in _FEATURE_ORDER]
@@ -93,7 +79,7 @@ def _inherit_banks(weights: _Weights, banks: tagger.FilterBanks) -> tuple[Tensor
 
     kept = []
     for bank, sources, (filters, _, frames, _) in zip(
-        banks.banks, _BANK_SOURCES, tagger.BANKS, strict=True
+        banks.banks, _BANK_SOURCES, musicnn.BANKS, strict=True
     ):
         candidates = torch.cat([places[source] for source in sources])
         best = strengths[candidates].topk(filters).indices
@@ -123,25 +109,3 @@ def _load(module: nn.Module, **values: Tensor) -> None:
     for name, value in values.items():
         parameter = module.get_parameter(name)
         parameter.copy_(value.reshape(parameter.shape))
-
-
-class Musicnn(nn.Module):
-    """The tagger branch on every frame and with musicnn's own weights."""
-
-    def __init__(self, folder: Path, stride: int = 1) -> None:
-        super().__init__()
-        self.log_mel = LogMel()
-        self.banks = tagger.FilterBanks(stride)
-        self.middle = tagger.Middle(stride)
-        inherit(folder, self.banks, self.middle)
-
-    @torch.no_grad()
-    def forward(self, audio: Tensor) -> Tensor:
-        """(seconds × rate) to (seconds, EMBEDDING): each row tells of the last three seconds."""
-        peaks = self.banks(pad_start(self.log_mel.from_start(audio[None])))
-        tags = self.middle(F.pad(peaks, (self.middle.context, 0)))
-        before = (POOL_SECONDS - 1, 0)
-        maxima = F.pad(F.max_pool1d(tags, FRAMES_PER_SECOND), before, "replicate")
-        means = F.pad(F.avg_pool1d(tags, FRAMES_PER_SECOND), before, "replicate")
-        pooled = F.max_pool1d(maxima, POOL_SECONDS, 1), F.avg_pool1d(means, POOL_SECONDS, 1)
-        return self.middle.embedding(*pooled)[0].T

@@ -1,0 +1,70 @@
+"""What training minimises: errors in the state, in song changes, and in the genre."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from offline_train.augment.mixtures import IGNORED, NO_CLIP
+from offline_train.systems.streaming.encoder import EMBEDDING
+from offline_train.systems.streaming.head import WINDOW_SECONDS, Outputs
+from offline_train.systems.streaming.shards import Batch
+from offline_train.systems.streaming.teachers import Targets
+from streamgenre.model.runtime import STATES
+
+W = dict(state=2.0, song=1.0, second=1.0, window=4.0, genre=1.0, label=0.0, local=0.0)
+
+
+def structure_loss(outputs: Outputs, batch: Batch) -> Tensor:
+    """Of each second's state, and of telling which seconds of a window are of its last one's song."""
+    state = batch["state"]
+    states = F.cross_entropy(outputs.states.transpose(1, 2), state, reduction="none")
+    same = _same_song(batch).float()
+    songs = F.binary_cross_entropy_with_logits(outputs.same_song, same, reduction="none")
+    counted = _windows(state != IGNORED) & _is_music(batch)[..., None]
+    return W["state"] * states.mean() + W["song"] * _mean(songs, counted)
+
+
+def label_loss(outputs: Outputs, batch: Batch, right: Tensor) -> Tensor:
+    """The negative log-likelihood of any right genre. `right` has a row for each clip."""
+    wanted, logits = right[batch["clip"]], outputs.genres
+    losses = logits.logsumexp(2) - logits.masked_fill(~wanted, -1e4).logsumexp(2)
+    return _mean(losses, _is_music(batch) & wanted.any(2))
+
+
+def distillation_loss(outputs: Outputs, encodings: Tensor, batch: Batch, targets: Targets) -> Tensor:
+    """The distance from what the teachers said of the clean clips.
+
+    The labels reach the network only through the teachers' layer, or it would memorise them.
+    """
+    clip, music = batch["clip"], _is_music(batch)
+    wanted = targets.embeddings[targets.starts[clip] + batch["position"] * music]
+    seconds = (encodings[..., :EMBEDDING] - wanted).square().mean(2)
+
+    weights = (_same_song(batch) & _windows(music)).float()
+    weights /= weights.sum(2, keepdim=True).clamp(min=1)
+    pooled = (_windows(wanted) @ weights[..., None])[..., 0]
+    windows = (outputs.embedding - pooled).square().mean(2)
+
+    opinions = targets.clip_logits[clip].softmax(2)
+    genres = F.kl_div(outputs.genres.log_softmax(2), opinions, reduction="none").sum(2)
+    errors = W["second"] * seconds + W["window"] * windows + W["genre"] * genres
+    return _mean(errors, music)
+
+
+def _is_music(batch: Batch) -> Tensor:
+    return (batch["clip"] != NO_CLIP) & (batch["state"] == STATES.index("music"))
+
+
+def _windows(values: Tensor) -> Tensor:
+    """Adds a last axis with the window that ends at each second."""
+    before = values.new_zeros(len(values), WINDOW_SECONDS - 1, *values.shape[2:])
+    return torch.cat([before, values], 1).unfold(1, WINDOW_SECONDS, 1)
+
+
+def _same_song(batch: Batch) -> Tensor:
+    age = batch["age"]
+    return age[..., None] >= torch.arange(WINDOW_SECONDS - 1, -1, -1, device=age.device)
+
+
+def _mean(values: Tensor, counted: Tensor) -> Tensor:
+    return (values * counted).sum() / counted.sum().clamp(min=1)

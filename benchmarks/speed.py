@@ -17,10 +17,12 @@ def main():
         "recording": scale.long_recording,
         "files": scale.many_files,
         "python": scale.python_interface,
-        "report": scale.a_years_report,
+        "report": scale.reports,
+        "clip": scale.recording_and_clips,
+        "page": server.station_page,
         "server": server.requests,
         "library": server.large_library,
-        "house": scale.house_labels,
+        "labels": scale.custom_labels,
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="real music: a labels.csv, or a folder per genre")

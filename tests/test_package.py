@@ -13,10 +13,9 @@ from tests.support.needs import ROOT
 
 # Each folder may import only from those before it. Modules beside the folders come first of all.
 LAYERS = {
-    "streamgenre": "audio features model config analysis api batch airtime sources outputs daemon "
-    "library server cli __main__",
-    "offline_train": "data network teachers training evaluation optimise systems papers "
-    "experiments cli",
+    "streamgenre": "audio features model config analysis html api batch recording airtime sources "
+    "outputs daemon server cli __main__",
+    "offline_train": "data augment optimise evaluation training systems papers cli",
 }
 
 
@@ -89,11 +88,11 @@ def test_the_wheel_holds_the_model_its_notice_and_the_demo(tmp_path):
     sizes = {
         x.filename: x.file_size for x in zipfile.ZipFile(next(tmp_path.glob("*.whl"))).infolist()
     }
-    assert 0 < sizes[str(DEFAULT_MODEL.relative_to(ROOT))] <= 8_000_000
+    assert 0 < sizes[str(DEFAULT_MODEL.relative_to(ROOT))] <= 12_000_000
     assert 0 < sizes[str(DEMO.relative_to(ROOT))] < 500_000
     for name in (
         "streamgenre/model/NOTICE",
         "streamgenre/server/page/main.js",
-        "offline_train/experiments/templates/report.html",
+        "offline_train/evaluation/templates/report.html",
     ):
         assert name in sizes

@@ -58,7 +58,9 @@ class Mixer:
         # Rare genres are drawn more often, but not as often as the common ones.
         counts = Counter(genre for clip in clips for genre in clip.track.genres)
         usual = max(counts.values())
-        rarity = [np.mean([(usual / counts[x]) ** 0.3 for x in c.track.genres] or [1.3]) for c in clips]
+        rarity = [
+            np.mean([(usual / counts[x]) ** 0.3 for x in c.track.genres] or [1.3]) for c in clips
+        ]
         weights = np.array(rarity) * [clip_weight(clip) ** 0.75 for clip in clips]
         states = np.array([clip.track.state for clip in clips])
         self._chances = {x: _normalised(weights * (states == x)) for x in STATES if x in states}
@@ -70,7 +72,9 @@ class Mixer:
             mixture = _joined(mixture, self._segment(rng), rng)
         if self._effects and rng.random() > _CLEAN_CHANCE:
             effect = self._effects[rng.integers(len(self._effects))]
-            mixture = mixture._replace(audio=np.resize(effect(mixture.audio, SAMPLE_RATE, rng), _LENGTH))
+            mixture = mixture._replace(
+                audio=np.resize(effect(mixture.audio, SAMPLE_RATE, rng), _LENGTH)
+            )
         return mixture
 
     def _segment(self, rng: Generator) -> Mixture:

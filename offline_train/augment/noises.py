@@ -20,7 +20,9 @@ def line_noise(length: int, sample_rate: int, rng: Generator) -> Floats:
     else:
         frequencies = np.array([rng.choice([400, 440, 1000, 1000, int(2 ** rng.uniform(6, 12.8))])])
         weights = np.ones(1)
-    second = weights @ np.sin(2 * np.pi * np.outer(frequencies, np.arange(sample_rate) / sample_rate))
+    second = weights @ np.sin(
+        2 * np.pi * np.outer(frequencies, np.arange(sample_rate) / sample_rate)
+    )
     tone = np.resize(second.astype(np.float32), length)
     return unit_power(tone) + floor * gain(rng.uniform(-90, 10))
 

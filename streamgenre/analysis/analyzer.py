@@ -16,11 +16,11 @@ from streamgenre.model.runtime import Model
 SECONDS_PER_CALL = 16
 
 
-class Memory:
-    """What one pair of graphs remembers of one stream. Zeros stand for 'nothing yet'."""
+class StreamState:
+    """What one pair of graphs carries from a stream's past. Zeros stand for 'nothing yet'."""
 
-    def __init__(self, graphs: Graphs) -> None:
-        self.condition = Conditioner(graphs.card.sample_rate)
+    def __init__(self, graphs: Graphs, *, keep_audio: bool = False) -> None:
+        self.condition = Conditioner(graphs.card.sample_rate, keep_audio=keep_audio)
         self.context = np.zeros(graphs.context_size, np.float32)
         self.encodings = np.zeros(
             (graphs.card.window_seconds - 1, graphs.encoding_size), np.float32
@@ -28,9 +28,10 @@ class Memory:
 
 
 class Analyzer:
-    """One stream's place in the analysis."""
+    """Analyses one stream. With `keep_audio`, windows carry their last second, for the alarms."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, *, keep_audio: bool = False) -> None:
+        self._keep_audio = keep_audio
         self.end_seconds = 0
         self.bad_windows = 0
         self.heard_seconds = 0
@@ -38,7 +39,7 @@ class Analyzer:
 
     def change_model(self, model: Model) -> None:
         self.model = model
-        self.memories = [Memory(graphs) for graphs in model.graphs]
+        self.states = [StreamState(x, keep_audio=self._keep_audio) for x in model.graphs]
 
     def restart(self) -> None:
         """Forget what was heard, but not the position."""
@@ -55,13 +56,14 @@ def analyse(analyzers: Sequence[Analyzer], seconds: Sequence[list[Block]]) -> li
     """Advance streams of one model, each by the same number of seconds, in one batch."""
     model = analyzers[0].model
     results = [
-        run_graphs(graphs, [analyzer.memories[index] for analyzer in analyzers], seconds)
+        run_graphs(graphs, [analyzer.states[index] for analyzer in analyzers], seconds)
         for index, graphs in enumerate(model.graphs)
     ]
-    levels, (genres, *_) = results[0]
+    levels, (genres, *others) = results[0]
     states = results[-1][1][1]
+    new_song = others[2].ravel().tolist() if len(others) > 2 else [None] * len(levels)
     finite = np.isfinite(genres.sum(1) + states.sum(1)).tolist()
-    rows = zip(levels, genres.tolist(), states.tolist(), finite, strict=True)
+    rows = zip(levels, genres.tolist(), states.tolist(), new_song, finite, strict=True)
     windows: list[list[Window]] = [[] for _ in analyzers]
     for analyzer, found in zip(analyzers, windows, strict=True):
         for *values, usable in islice(rows, len(seconds[0])):
@@ -75,21 +77,21 @@ def analyse(analyzers: Sequence[Analyzer], seconds: Sequence[list[Block]]) -> li
 
 
 def run_graphs(
-    graphs: Graphs, memories: Sequence[Memory], seconds: Sequence[list[Block]]
+    graphs: Graphs, streams: Sequence[StreamState], seconds: Sequence[list[Block]]
 ) -> tuple[list[Levels], list[Floats]]:
     """The levels and the head's outputs, with a row for each second of each stream."""
-    audio = np.empty((len(memories), len(seconds[0]), graphs.card.sample_rate), np.float32)
+    audio = np.empty((len(streams), len(seconds[0]), graphs.card.sample_rate), np.float32)
     levels = []
-    for memory, blocks, rows in zip(memories, seconds, audio, strict=True):
+    for stream, blocks, rows in zip(streams, seconds, audio, strict=True):
         for block, row in zip(blocks, rows, strict=True):
-            row[:], measured = memory.condition(block)
+            row[:], measured = stream.condition(block)
             levels.append(measured)
-    contexts = np.array([memory.context for memory in memories])
-    new, contexts = graphs.encode(audio.reshape(len(memories), -1), contexts)
-    known = np.concatenate([np.array([memory.encodings for memory in memories]), new], 1)
+    contexts = np.array([stream.context for stream in streams])
+    new, contexts = graphs.encode(audio.reshape(len(streams), -1), contexts)
+    known = np.concatenate([np.array([stream.encodings for stream in streams]), new], 1)
     count, width = new.shape[1], graphs.card.window_seconds
-    for memory, context, encodings in zip(memories, contexts, known, strict=True):
-        memory.context[:] = context
-        memory.encodings[:] = encodings[count:]
+    for stream, context, encodings in zip(streams, contexts, known, strict=True):
+        stream.context[:] = context
+        stream.encodings[:] = encodings[count:]
     windows = known[:, np.arange(count)[:, None] + np.arange(width)]
     return levels, graphs.judge(windows.reshape(-1, width, graphs.encoding_size))

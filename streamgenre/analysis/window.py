@@ -9,13 +9,18 @@ FIRST_ESTIMATE_SECONDS = 3
 
 
 class Window(NamedTuple):
-    """`heard_seconds` counts from the last start. It is how much audio the window may hold."""
+    """The model's probabilities for a window, with the levels of its last second.
+
+    `heard_seconds` counts from the stream's last start. `new_song` is the probability that a song
+    began in the last few seconds, or None from a model that does not tell.
+    """
 
     end_seconds: int
     heard_seconds: int
     levels: Levels
     genres: list[float]
     states: list[float]
+    new_song: float | None = None
 
     @property
     def silent(self) -> bool:

@@ -9,7 +9,7 @@ from typing import Annotated, Any, NamedTuple
 import msgspec
 
 from streamgenre.errors import ModelError
-from streamgenre.saving import written_whole
+from streamgenre.atomic import atomic_write
 
 FORMAT_VERSION = 1
 DEFAULT_MODEL = Path(__file__).with_name("default.sgmodel")
@@ -73,7 +73,7 @@ def read_model(path: Path) -> ModelFile:
 def write_model(model: ModelFile, path: Path) -> None:
     """Replace `path` in one step, so that a daemon that reloads never meets half a model."""
     card = msgspec.json.format(msgspec.json.encode(model.card))
-    with written_whole(path) as file, zipfile.ZipFile(file, "w") as archive:
+    with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
         for name, content in zip(_MEMBERS, (card, *model[1:]), strict=True):
             if content:
                 archive.writestr(zipfile.ZipInfo(name), content)  # undated: rebuilds compare

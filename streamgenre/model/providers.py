@@ -29,7 +29,10 @@ def open_session(graph: bytes, provider: str, threads: int) -> onnxruntime.Infer
     if provider == CPU:
         return onnxruntime.InferenceSession(graph, options, [CPU], enable_fallback=False)
 
-    advice = "CUDA needs an NVIDIA driver and the extra 'cuda' (pip install '.[cuda]')"
+    advice = (
+        "CUDA needs NVIDIA driver 580 or later, a GPU of compute capability 7.5 (Turing) or later, "
+        "and the extra 'cuda' (pip install '.[cuda]'); under systemd, add systemd/gpu.conf"
+    )
     if CUDA not in onnxruntime.get_available_providers():
         raise ModelError(f"this build of ONNX Runtime has no CUDA provider; {advice}")
     onnxruntime.set_default_logger_severity(_FATAL_ONLY)

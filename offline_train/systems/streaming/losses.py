@@ -8,7 +8,7 @@ from offline_train.augment.mixtures import IGNORED, NO_CLIP
 from offline_train.systems.streaming.encoder import EMBEDDING
 from offline_train.systems.streaming.head import WINDOW_SECONDS, Outputs
 from offline_train.systems.streaming.shards import Batch
-from offline_train.systems.streaming.teachers import Targets
+from offline_train.systems.streaming.targets import Targets
 from streamgenre.model.runtime import STATES
 
 W = dict(state=2.0, song=1.0, second=1.0, window=4.0, genre=1.0, label=0.0, local=0.0)
@@ -31,7 +31,9 @@ def label_loss(outputs: Outputs, batch: Batch, right: Tensor) -> Tensor:
     return _mean(losses, _is_music(batch) & wanted.any(2))
 
 
-def distillation_loss(outputs: Outputs, encodings: Tensor, batch: Batch, targets: Targets) -> Tensor:
+def distillation_loss(
+    outputs: Outputs, encodings: Tensor, batch: Batch, targets: Targets
+) -> Tensor:
     """The distance from what the teachers said of the clean clips.
 
     The labels reach the network only through the teachers' layer, or it would memorise them.

@@ -75,7 +75,9 @@ class MobileNet(nn.Module):
         """From (streams × seconds, 1, bands, frames) to (streams, FEATURES, seconds)."""
         streams, past = context[0].shape[0], iter(context)
         # Ones for the seconds heard, so that the zeros before a start do not dilute a mean.
-        heard, next_heard = with_context(next(past), images[:, :, 0, 0].reshape(streams, 1, -1) * 0 + 1)
+        heard, next_heard = with_context(
+            next(past), images[:, :, 0, 0].reshape(streams, 1, -1) * 0 + 1
+        )
         share_heard = F.avg_pool1d(heard, _GATE_SECONDS, 1)
         means, carried = [], [next_heard]
         maps = F.hardswish(self.stem(images))

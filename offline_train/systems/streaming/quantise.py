@@ -10,11 +10,10 @@ import torch
 from onnx import helper, numpy_helper
 from torch import Tensor, nn
 
-
-from offline_train.systems.streaming.frontend import MUSICNN_BANDS as BANDS
-from offline_train.systems.streaming.musicnn import STRIDE
 from offline_train.systems.streaming.encoder import Backbones
+from offline_train.systems.streaming.frontend import MUSICNN_BANDS as BANDS
 from offline_train.systems.streaming.frontend import zero_context
+from offline_train.systems.streaming.musicnn import STRIDE
 
 _TIMBRAL_BANKS = (0, 1)
 _TILE = 8
@@ -50,7 +49,7 @@ def quantised(encoder: bytes, backbones: Backbones, audio: Tensor) -> bytes:
     graph = model.graph
     for index in _TIMBRAL_BANKS:
         nodes = list(graph.node)
-        conv = next(node for node in nodes if f"banks.banks.{index}.weight" in node.input)
+        conv = next(node for node in nodes if f"backbones.banks.banks.{index}.weight" in node.input)
         pool = next(node for node in nodes if conv.output[0] in node.input)
         bank = backbones.banks.banks[index]
         assert isinstance(bank, nn.Conv2d)

@@ -51,8 +51,12 @@ class Shards:
             if not path.exists():
                 rng = np.random.default_rng([seed, number])
                 shard = draw_mixtures(mixer, MIXTURES_PER_SHARD, rng)
-                outputs = [session.run(None, {"audio": x[None]}) for x in shard.pop("audio").numpy()]
-                for name, rows in zip(("peaks", "features"), zip(*outputs, strict=True), strict=True):
+                outputs = [
+                    session.run(None, {"audio": x[None]}) for x in shard.pop("audio").numpy()
+                ]
+                for name, rows in zip(
+                    ("peaks", "features"), zip(*outputs, strict=True), strict=True
+                ):
                     shard[name] = torch.from_numpy(np.concatenate(rows)).half()
                 with atomic_write(path) as file:
                     torch.save(shard, file)

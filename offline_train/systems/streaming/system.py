@@ -70,7 +70,9 @@ class Streaming(System):
     def fit(self, job: Job) -> Trained:
         clips, genres = job.train_clips, job.genres
         if not any(set(clip.track.genres) & set(genres) for clip in job.valid_clips):
-            raise DataError("no labelled track is left for validation: each label needs two artists")
+            raise DataError(
+                "no labelled track is left for validation: each label needs two artists"
+            )
         usual = _DISTILLATION_STEPS if self.teachers else _STEPS_PER_TRACK * len(clips)
         settings = Optimisation(
             steps=self.steps or usual,
@@ -132,11 +134,17 @@ def _calibrated(model: ModelFile, network: Network, clips: list[Clip]) -> ModelF
     if len(set(states)) == len(STATES):
         weights = rows.weights * (_STATES_ON_AIR / np.bincount(states))[states[rows.tracks]]
         probabilities = np.concatenate([x[1] for x in outputs])
-        head.state.bias += torch.tensor(fit_state_offsets(probabilities, states[rows.tracks], weights))
-    return model._replace(card=replace(model.card, temperature=temperature), head=export.export_head(head))
+        head.state.bias += torch.tensor(
+            fit_state_offsets(probabilities, states[rows.tracks], weights)
+        )
+    return model._replace(
+        card=replace(model.card, temperature=temperature), head=export.export_head(head)
+    )
 
 
-def fit_state_offsets(probabilities: np.ndarray, states: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def fit_state_offsets(
+    probabilities: np.ndarray, states: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
     """The offsets to the states' logits that give the lowest weighted log loss."""
     logits, rows = np.log(probabilities + 1e-12), np.arange(len(states))
 

@@ -17,7 +17,8 @@ from offline_train.systems.streaming.frontend import zero_context
 from offline_train.systems.streaming.head import Head, Outputs
 from offline_train.systems.streaming.musicnn_weights import load_musicnn
 from offline_train.systems.streaming.shards import MIXTURES_PER_SHARD, Batch, Shards, draw_mixtures
-from offline_train.systems.streaming.teachers import Targets, teacher_targets, teachers_key
+from offline_train.systems.streaming.targets import Targets, teacher_targets
+from offline_train.systems.streaming.teachers import teachers_key
 from offline_train.training.loop import Optimisation, train
 from offline_train.training.system import Epoch, Job
 from streamgenre.model.runtime import STATES
@@ -60,7 +61,9 @@ def learn_from_labels(network: Network, job: Job, settings: Optimisation) -> lis
         return losses.structure_loss(outputs, batch) + losses.label_loss(outputs, batch, right)
 
     epoch = -(-settings.steps // _EPOCHS)
-    return train(network, loss, settings, seed=job.seed, checkpoint=job.checkpoint, epoch_steps=epoch)
+    return train(
+        network, loss, settings, seed=job.seed, checkpoint=job.checkpoint, epoch_steps=epoch
+    )
 
 
 def distil(network: Network, job: Job, settings: Optimisation, teachers: Path) -> list[Epoch]:
@@ -116,7 +119,9 @@ def _initialise(network: Network, sample: Batch, targets: Targets) -> None:
         rows = features.transpose(1, 2)[music].float()
         mean, spread = rows.mean(0), rows.std(0)
         spread += 0.05 * spread.mean()
-        standardise.load_state_dict({"scale": 1 / spread[:, None], "shift": (-mean / spread)[:, None]})
+        standardise.load_state_dict(
+            {"scale": 1 / spread[:, None], "shift": (-mean / spread)[:, None]}
+        )
         rows = (rows - mean) / spread
         covariance = rows.T @ rows / len(rows) + _RIDGE * torch.eye(len(mean))
         weight = torch.linalg.solve(covariance, rows.T @ part / len(rows)).T

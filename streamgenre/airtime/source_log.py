@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 BURST_WAIT_SECONDS = 2
 MAX_BURST_SECONDS = 40  # more than this at once is not live audio
 
+_JITTER_SECONDS = 0.5
 _ON_TIME_SECONDS = 2
 _MAX_BEHIND_SECONDS = 10
 _BEHIND_PATIENCE_SECONDS, _AHEAD_PATIENCE_SECONDS = 20, 600
@@ -84,6 +85,7 @@ class SourceLog:
         self._clock: AirtimeClock | None = None
         self._reached: int | None = None  # the end of the last row
         self._held: list[_Second] = []
+        self._burst_start = self._burst_seen_at = 0.0
         self._without_estimate: list[int] = []
         self._alarms: dict[str, Alarm] = {}
         self._recorder: Recorder | None = None
@@ -116,9 +118,13 @@ class SourceLog:
             self._place(self._clock, second)
             return
         self._held.append(second)
-        if self._may_be_replay and len(self._held) > MAX_BURST_SECONDS:
+        implied_start = timestamp - len(self._held)
+        if len(self._held) == 1 or implied_start < self._burst_start - _JITTER_SECONDS:
+            self._burst_start, self._burst_seen_at = implied_start, timestamp
+        is_endless = len(self._held) > MAX_BURST_SECONDS
+        if is_endless and self._may_be_replay:
             self._become_trial()
-        if self.kind == "trial":
+        if is_endless or self.kind == "trial":
             self._release()
 
     def skip(self, seconds: int) -> None:
@@ -189,7 +195,7 @@ class SourceLog:
         return round(max(timestamp, ahead))
 
     def _release_if_due(self, now: float) -> None:
-        if self._held and abs(now - self._held[0].timestamp) >= BURST_WAIT_SECONDS:
+        if self._held and abs(now - self._burst_seen_at) >= BURST_WAIT_SECONDS:
             self._release()
 
     def _release(self) -> None:

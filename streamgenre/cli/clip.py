@@ -6,13 +6,13 @@ import time
 from datetime import tzinfo
 from pathlib import Path
 
-from streamgenre.airtime.history import History, select
+from streamgenre.airtime.history import select
 from streamgenre.airtime.ledger import Ledger
 from streamgenre.airtime.periods import local, parse_span
 from streamgenre.atomic import binary_output
 from streamgenre.cli.helpers import settings_from
 from streamgenre.config.values import parse_timezone, state_folder
-from streamgenre.errors import AudioError, ConfigError
+from streamgenre.errors import AudioError, ConfigError, LedgerError
 from streamgenre.recording import store
 from streamgenre.recording.clip import FORMATS, Clip
 from streamgenre.tables import clock_time
@@ -31,15 +31,14 @@ def main(options: argparse.Namespace) -> int:
     suffix = Path(options.output).suffix.lower()
     if suffix not in FORMATS:
         raise ConfigError(f"--output: the file's ending must be one of {', '.join(FORMATS)}")
-    with Ledger(folder) as ledger:
-        (source,) = select(ledger, [options.source])
     root = store.recordings_folder(folder)
+    key, last = _find(folder, options.source)
     # `--to today` should not end in hours of silence that have yet to happen.
-    end = min(end, max(round(time.time()), source.last + _UNWRITTEN_SECONDS))
+    end = min(end, max(round(time.time()), last + _UNWRITTEN_SECONDS))
     try:
-        clip = Clip(root, source.key, start, end)
+        clip = Clip(root, key, start, end)
     except AudioError as error:
-        raise AudioError(f"{source.name}: {error}; {_what_there_is(root, source, zone)}") from None
+        raise AudioError(f"{options.source}: {error}; {_what_there_is(root, key, zone)}") from None
     with binary_output(options.output, "audio") as file:
         clip.write(file, suffix)
     log.info("%s: %s from %s", options.output, clock_time(end - start), _shown(start, zone))
@@ -48,10 +47,21 @@ def main(options: argparse.Namespace) -> int:
     return 0
 
 
-def _what_there_is(root: Path, source: History, zone: tzinfo | None) -> str:
-    if oldest := next(store.files_in(store.source_folder(root, source.key)), None):
-        first, last = _shown(oldest.start, zone), _shown(source.last, zone)
-        return f"its recordings begin at {first}, and it was last heard at {last}"
+def _find(folder: Path, name: str) -> tuple[str, int]:
+    """The source's key and the end of its record. Recordings can outlast the ledger's rows."""
+    try:
+        with Ledger(folder) as ledger:
+            (source,) = select(ledger, [name])
+    except LedgerError:
+        if store.days_to_keep(store.source_folder(store.recordings_folder(folder), name)):
+            return name, 0
+        raise
+    return source.key, source.last
+
+
+def _what_there_is(root: Path, key: str, zone: tzinfo | None) -> str:
+    if oldest := next(store.files_in(store.source_folder(root, key)), None):
+        return f"its recordings begin at {_shown(oldest.start, zone)}"
     return "it has no recordings, so check the setting record_days"
 
 

@@ -40,8 +40,8 @@ def make_room(root: Path, now: float) -> int:
     free, reserve = _free_and_reserve(root)
     if free >= reserve:
         return 0
-    deleted = 0
-    for file in heapq.merge(*map(store.files_in, root.iterdir())):
+    deleted, folders = 0, filter(store.days_to_keep, root.iterdir())  # not lost+found, for one
+    for file in heapq.merge(*map(store.files_in, folders)):
         status = file.path.stat()
         if abs(now - status.st_mtime) > _IN_USE_SECONDS:
             store.delete(file)

@@ -95,6 +95,13 @@ def test_a_burst_after_a_restart_fills_the_pause_once(pause, after, daemon, play
     assert rows() == [(-8, 20, "pop"), *after]
 
 
+def test_a_burst_that_a_busy_daemon_takes_slowly_is_dated_back_too(daemon, play, rows):
+    with daemon(STREAM) as log:
+        play(log, 30, pace=0.3)
+        play(log, 11)
+    assert rows() == [(-21, 20, "pop")]
+
+
 def test_a_lost_source_is_unavailable_and_dropped_audio_is_a_gap(daemon, play, rows, clock):
     with daemon(STREAM) as log:
         play(log, 10)

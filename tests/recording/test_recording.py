@@ -206,6 +206,7 @@ def test_the_command_exports_across_a_change_of_the_clocks(root, tmp_path):
     result = clip("02:59:58+02:00", "02:00:03+01:00", tmp_path / "clip.wav")
     assert "0:00:01 of it was not recorded" in result.stderr
     assert pitches(read_file(tmp_path / "clip.wav")) == [1460, 1480, 1500, 1520, 0]
+    (tmp_path / "ledger.sqlite").unlink()  # the recordings do not depend on it
     assert_one_line_error(
         clip("05:00", "06:00", tmp_path / "a.wav"), "begin at 2026-10-25 02:59:57"
     )

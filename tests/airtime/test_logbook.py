@@ -12,14 +12,15 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from streamgenre import Segment
 from streamgenre.airtime import views
-from streamgenre.airtime.ledger import DAY
+from streamgenre.airtime.ledger import DAY, Alarm
 from streamgenre.airtime.logbook import Logbook
 from streamgenre.airtime.source_log import AirtimeClock
 from streamgenre.audio.decode import Block
 from streamgenre.config.settings import SourceSettings
 from streamgenre.errors import ConfigError
-from tests.support.airtime import at
+from tests.support.airtime import at, fill
 from tests.support.audio import tone
 from tests.support.waiting import until
 
@@ -206,6 +207,14 @@ def test_alarms_are_kept_with_how_they_ended(daemon, play, report, clock):
     assert found[0]["message"] == "under -55 dBFS"
 
 
+def test_a_quick_restart_ends_the_alarms_of_a_killed_daemon(daemon, play, report, tmp_path):
+    alarm = Alarm("dead_air", START - 50, START - 2, "", "active")
+    fill(tmp_path, [Segment(START - 60, START, "silence", "none")], "studio", alarms=[alarm])
+    with daemon(STREAM) as log:
+        play(log, 3)
+    assert [x["ending"] for x in json.loads(report("--alarms", "--json"))] == ["stopped"]
+
+
 def test_an_alarm_is_listed_even_if_its_source_never_had_a_segment(daemon, report):
     with daemon(STREAM) as log:
         log.alarm("source_lost", True, "no such host")
@@ -275,3 +284,12 @@ def test_the_recording_has_each_second_where_the_ledger_has_it(daemon, play, row
     clip = views.clip(tmp_path, "studio", START + listed[0][0], START + listed[-1][1])
     assert [np.abs(np.fft.rfft(x.samples[0])).argmax() for x in clip.seconds()] == expected
     assert clip.missing_seconds == expected.count(0) == 4
+
+
+def test_a_later_replay_replaces_the_audio_of_an_earlier_one(daemon, play, clock, tmp_path):
+    for start, pitch in ((0, 400), (3, 800)):
+        clock.now = START + start + 1
+        with daemon(SourceSettings("demo", "demo", record_days=1), fast=True) as log:
+            play(log, 6, pace=0, audio=Block(tone(pitch, 1)[None], 48_000))
+    seconds = views.clip(tmp_path, "demo", START, START + 9).seconds()
+    assert [np.abs(np.fft.rfft(x.samples[0])).argmax() for x in seconds] == [400] * 3 + [800] * 6

@@ -159,7 +159,7 @@ def _source(source: SourceSettings) -> str:
     check_source(source)
     kind = values.kind_of(source.input)
     if kind == "card":
-        portaudio.try_input_apart(source.input, max(source.channels, default=1))
+        portaudio.try_input_in_subprocess(source.input, max(source.channels, default=1))
     elif kind == "stream":
         try_stream(source)
     return "not tried" if kind == "stdin" else "delivers audio"

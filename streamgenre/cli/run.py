@@ -5,7 +5,7 @@ import logging
 import os
 import signal
 
-_LAST_LOG_SECONDS = 0.2
+_LAST_LOG_SECONDS = 0.3
 _DEMO_RECORD_DAYS = 1
 
 
@@ -51,7 +51,7 @@ def main(options: argparse.Namespace) -> int:
     logging.captureWarnings(True)
     try:
         daemon = Daemon(settings, read_settings, console, fast=options.fast, repeat_demo=with_page)
-        status = daemon.run(on_ready=page.announce if page else lambda: None)
+        status = daemon.run(on_ready=lambda: page.announce(console.pin) if page else None)
     finally:
         console.finish(_LAST_LOG_SECONDS)
     # A capture thread may be stuck in FFmpeg or PortAudio, where a tidy exit would hang or crash.

@@ -36,7 +36,7 @@ class Monitor:
         wake: Callable[["Monitor"], None],
     ) -> None:
         self.feed = Feed(settings.channels, lambda: wake(self))
-        self.analyzer = Analyzer(config.model)
+        self.analyzer = Analyzer(config.model, keep_audio=True)
         self._outputs = outputs
         self._topics = outputs.topics.source(
             settings.name, has_titles=kind_of(settings.input) == "stream"

@@ -94,7 +94,7 @@ class Outputs:
             if target.pending:
                 log.warning("notify %s: the last messages were not delivered", target.name)
         if json := self.console.json:
-            wait_until(lambda: not json.unwritten, float("inf"))
+            wait_until(lambda: not json.unwritten or (json.paused and hurried()), float("inf"))
             if (lost := json.dropped + json.unwritten) and not json.reader_gone:
                 log.warning("standard output did not take %d lines, so they were dropped", lost)
         return saved

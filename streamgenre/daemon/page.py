@@ -8,10 +8,12 @@ import socket
 import subprocess
 import sys
 import threading
+from collections.abc import Callable
 
 from streamgenre.config.settings import Settings
 from streamgenre.config.values import state_folder
 from streamgenre.errors import require_extra
+from streamgenre.outputs.mqtt_login import LOCAL_BROKER
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +34,7 @@ class Page:
         # Variables, because anyone can read a command line, and `broker` may hold a password.
         shared = {
             "CONFIG": config_file,
-            "BROKER": settings.broker,
+            "BROKER": settings.broker or LOCAL_BROKER,
             "MODEL": settings.model,
             "PROVIDER": settings.provider,
             "STATE_DIR": str(state_folder(settings.state_dir)),
@@ -49,16 +51,19 @@ class Page:
             preexec_fn=_end_with_parent,
         )
 
-    def announce(self) -> None:
-        """From now on pass the server's messages to our log, its address among them."""
-        threading.Thread(target=self._relay, name="page", daemon=True).start()
+    def announce(self, pin: Callable[[str], None]) -> None:
+        """Start passing the server's messages to our log. `pin` also gets the one with its URL."""
+        threading.Thread(target=self._relay, args=[pin], name="page", daemon=True).start()
 
-    def _relay(self) -> None:
+    def _relay(self, pin: Callable[[str], None]) -> None:
         for line in map(str.rstrip, self._process.stderr or ()):
             if line.startswith(_LISTENING):
-                log.info("the page is at %s", line.removeprefix(_LISTENING))
+                address = f"the page is at {line.removeprefix(_LISTENING)}"
+                log.info("%s", address)
+                pin(address)
             else:
                 log.warning("page: %s", line)
+        pin("")
         log.warning("the page has stopped, with status %d", self._process.wait())
 
 

@@ -5,6 +5,7 @@ Nothing in that thread may block. Files, models and devices are opened by the lo
 
 import contextlib
 import ctypes
+import gc
 import logging
 import queue
 import signal
@@ -53,6 +54,9 @@ class Daemon:
         fast: bool = False,
         repeat_demo: bool = False,
     ) -> None:
+        # Else each full garbage collection would pause the loop to look through the modules again.
+        gc.collect()
+        gc.freeze()
         self._read_settings = read_settings
         self._config = load_config(settings)
         self._started_with = self._config.settings
@@ -67,12 +71,12 @@ class Daemon:
 
     def run(self, on_ready: Callable[[], None]) -> int:
         """Until a signal, or until every source has ended. Returns the exit status."""
-        new = self._apply(self._config)
+        self._apply(self._config)
         self._outputs.start(self._config.settings)
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, self._on_signal)
         try:
-            self._capture.start({monitor.feed: monitor.settings for monitor in new})
+            self._capture.start({x.feed: x.settings for x in self._monitors.values()})
             systemd.notify("READY=1")
             on_ready()
             self._loop()

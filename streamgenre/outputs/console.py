@@ -83,6 +83,7 @@ class Console(logging.Handler):
         self.json = LineWriter(lambda line: write_line(1, line)) if print_json else None
         self._on_terminal = sys.stderr.isatty() and not (print_json and sys.stdout.isatty())
         self._live: Live | None = None
+        self._pinned = ""
         self.log = LineWriter(self._draw if self._on_terminal else lambda line: write_line(2, line))
 
     @property
@@ -91,6 +92,10 @@ class Console(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         self.log.put(redacted(self.format(record)))
+
+    def pin(self, line: str) -> None:
+        """Keep a line in view under the live ones."""
+        self._pinned = line
 
     def finish(self, seconds: float) -> None:
         """Wait up to `seconds` for the log to be written and the terminal to be restored."""
@@ -116,7 +121,9 @@ class Console(logging.Handler):
             self._live = Live(
                 console=terminal,
                 get_renderable=lambda: Text(
-                    _live_lines(self.sources, terminal.height), no_wrap=True, overflow="crop"
+                    f"{_live_lines(self.sources, terminal.height)}\n{self._pinned}".rstrip(),
+                    no_wrap=True,
+                    overflow="crop",
                 ),
                 refresh_per_second=2,
                 redirect_stdout=False,
@@ -128,7 +135,7 @@ class Console(logging.Handler):
 
 
 def _live_lines(sources: Sequence[SourceStatus], height: int) -> str:
-    room = max(1, height - 2)
+    room = max(1, height - 3)
     width = max((len(source.name) for source in sources), default=0)
     lines = [_line_for(source, width) for source in sources[:room]]
     if len(sources) > room:

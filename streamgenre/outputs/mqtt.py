@@ -55,7 +55,7 @@ class Mqtt:
         self._client: Client | None = None  # set while the broker has accepted us
         self._retained: dict[str, str] = {}
         self._events: deque[tuple[str, bytes]] = deque(maxlen=MAX_EVENTS)
-        self._in_flight: dict[int, tuple[str, bytes]] = {}
+        self._in_flight: deque[tuple[MQTTMessageInfo, tuple[str, bytes]]] = deque()
         self._unsent: deque[tuple[MQTTMessageInfo, float | None]] = deque()
         self._needs_resend = False
         self._stopping = threading.Event()
@@ -113,7 +113,7 @@ class Mqtt:
                 if not (farewell or self._events):
                     farewell = client.publish(self._status_topic, "offline", qos=1, retain=True)
                 # Without the acknowledgement we just leave, and the broker sends our will.
-                if farewell and farewell.rc == 0 and farewell.is_published():
+                if farewell and _is_published(farewell):
                     client.disconnect()
                     return
             time.sleep(0.005)
@@ -140,9 +140,12 @@ class Mqtt:
                 self._on_latency(time.monotonic() - captured)
 
     def _send_events(self) -> None:
+        # paho's on_publish would tell us of acknowledgements, but it doubles an estimate's cost.
+        while self._in_flight and _is_published(self._in_flight[0][0]):
+            self._in_flight.popleft()
         while self._client and self._events and len(self._in_flight) < _EVENTS_IN_FLIGHT:
             event = self._events.popleft()
-            self._in_flight[self._client.publish(*event, qos=1).mid] = event
+            self._in_flight.append((self._client.publish(*event, qos=1), event))
 
     def _resend(self) -> None:
         self._needs_resend = False
@@ -177,7 +180,6 @@ class Mqtt:
     def _connect(self) -> Client:
         client = self._login.client()
         client.will_set(self._status_topic, "offline", qos=1, retain=True)
-        client.on_publish = lambda _, __, mid, *___: self._in_flight.pop(mid, None)  # type: ignore[assignment]
         client.on_message = self._on_message
         self._login.connect(client)
         return client
@@ -211,7 +213,9 @@ class Mqtt:
             with self._lock:
                 self._client = None
                 self._unsent.clear()
-                self._events.extendleft(reversed(self._in_flight.values()))
+                self._events.extendleft(
+                    event for info, event in reversed(self._in_flight) if not _is_published(info)
+                )
                 self._in_flight.clear()
                 link.close()
         return accepted
@@ -233,3 +237,8 @@ class Mqtt:
             self._needs_resend |= payload == b"offline" and not message.retain
         elif payload and message.retain and topic not in self._retained:
             self._on_leftover(topic, payload)
+
+
+def _is_published(info: MQTTMessageInfo) -> bool:
+    """paho raises if it is asked about a message whose write failed."""
+    return info.rc == 0 and info.is_published()

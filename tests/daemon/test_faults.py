@@ -17,7 +17,12 @@ import numpy as np
 import pytest
 
 from tests.support import audio
-from tests.support.commands import assert_one_line_error, json_lines, streamgenre
+from tests.support.commands import (
+    assert_one_line_error,
+    json_lines,
+    streamgenre,
+    with_local_broker_on,
+)
 from tests.support.waiting import free_port, listening, until
 
 QUICK = {"STREAMGENRE_ALARMS_DEAD_AIR_SECONDS": 2}
@@ -165,8 +170,9 @@ def test_a_recording_that_fails_raises_an_alarm_and_stops_nothing(
     until(lambda: events(heard, "a") == [("recording_failed", True), ("recording_failed", False)])
 
 
-def test_the_page_shows_the_demo_and_ends_with_the_daemon(run):
-    daemon = run("demo", "--page", env={"STREAMGENRE_SERVER_LISTEN": "127.0.0.1:0"})
+def test_the_page_shows_the_demo_through_the_embedded_broker_and_ends_with_the_daemon(run):
+    variables = {"STREAMGENRE_SERVER_LISTEN": "127.0.0.1:0", "STREAMGENRE_BROKER": ""}
+    daemon = run("demo", "--page", env=variables, command=with_local_broker_on(free_port()))
     daemon.wait_for_log("the page is at ")
     address, port = re.search(r"the page is at (\S+:(\d+)/)", daemon.log).groups()
 

@@ -2,7 +2,6 @@ import json
 import re
 import signal
 import subprocess
-import sys
 
 import pytest
 
@@ -10,7 +9,7 @@ from streamgenre.config.settings import MqttSettings
 from streamgenre.outputs.mqtt import Mqtt
 from streamgenre.outputs.mqtt_login import Login
 from tests.support.broker import Mosquitto, Subscriber
-from tests.support.commands import assert_one_line_error, streamgenre
+from tests.support.commands import assert_one_line_error, streamgenre, with_local_broker_on
 from tests.support.needs import program
 from tests.support.waiting import free_port, listening, until
 
@@ -163,16 +162,6 @@ def test_home_assistant_is_told_of_every_value_and_again_when_it_starts(run, hea
 def test_certificates_for_a_plain_broker_are_refused(command, broker, certificate, tmp_path):
     variables = {"STREAMGENRE_MQTT_CA_FILE": certificate[0], "STREAMGENRE_STATE_DIR": tmp_path}
     assert_one_line_error(streamgenre(*command, "--broker", broker.url, env=variables), "mqtts://")
-
-
-def with_local_broker_on(port):
-    """The real default port may belong to this machine's own broker."""
-    code = (
-        "from streamgenre.outputs import mqtt_login;"
-        "from streamgenre.cli.main import main;"
-        f"mqtt_login.LOCAL_BROKER = '127.0.0.1:{port}'; main()"
-    )
-    return sys.executable, "-c", code
 
 
 def test_the_embedded_broker_serves_a_first_run(run):

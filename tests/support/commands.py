@@ -28,6 +28,16 @@ def streamgenre(*arguments, env=None, **options):
     return subprocess.run(command, env=environment(env), capture_output=True, text=True, **options)
 
 
+def with_local_broker_on(port):
+    """The real default port may belong to this machine's own broker."""
+    code = (
+        "from streamgenre.outputs import mqtt_login;"
+        "from streamgenre.cli.main import main;"
+        f"mqtt_login.LOCAL_BROKER = '127.0.0.1:{port}'; main()"
+    )
+    return sys.executable, "-c", code
+
+
 def json_lines(text):
     return list(map(json.loads, text.splitlines()))
 

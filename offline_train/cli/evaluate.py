@@ -1,3 +1,5 @@
+"""`evaluate`: measure a model through the daemon's own analysis."""
+
 import argparse
 import logging
 import sys
@@ -6,15 +8,17 @@ from pathlib import Path
 
 import msgspec
 
-from offline_train.data.layouts import find_tracks
-from offline_train.data.store import load_clips
-from offline_train.data.table import spelt_as
+from offline_train.cli.choices import tracks_of
+from offline_train.data.cache import Cache
+from offline_train.data.clips import load_clips
+from offline_train.data.labels import merge_spellings
 from offline_train.data.track import genres_of
 from offline_train.errors import DataError
 from offline_train.evaluation import plots
 from offline_train.evaluation.conditions import CONDITIONS
 from offline_train.evaluation.evaluate import evaluate
 from offline_train.evaluation.statistics import Figure
+from streamgenre.atomic import binary_output
 from streamgenre.model.runtime import Model
 from streamgenre.tables import write_table
 
@@ -23,7 +27,7 @@ log = logging.getLogger(__name__)
 
 def main(options: argparse.Namespace) -> int:
     model = Model(options.model)
-    tracks = spelt_as(find_tracks(options.data), model.genres)
+    tracks = merge_spellings(tracks_of(options), model.genres)
     given = {track.split for track in tracks}
     split = options.split or next((x for x in ("test", "valid") if x in given), "all")
     tracks = [track for track in tracks if split in ("all", track.split)]
@@ -34,7 +38,7 @@ def main(options: argparse.Namespace) -> int:
         log.warning("not scored, because the model lacks them: %s", ", ".join(foreign))
     options.out.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as cache:
-        clips = load_clips(tracks, Path(cache), model.card.sample_rate)
+        clips = load_clips(tracks, Cache(Path(cache)))
         result = evaluate(model, clips, ["clean"] if options.clean_only else list(CONDITIONS))
 
     print(f"{model.card.name} on {len(clips)} clips ({split})")
@@ -45,14 +49,17 @@ def main(options: argparse.Namespace) -> int:
     figures = {t: {name: x._asdict() for name, x in s.items()} for t, s in result.figures.items()}
     record = {"model": model.card.name, "split": split, "figures": figures}
     record |= {"genres": model.genres, "confusion": result.confusion.round(3).tolist()}
-    (options.out / "evaluation.json").write_bytes(msgspec.json.format(msgspec.json.encode(record)))
-    plots.plot_confusion(result.confusion, model.genres, options.out / "confusion.png")
-    plots.plot_reliability(result.reliability, options.out / "reliability.png")
+    with binary_output(options.out / "evaluation.json", "text", [options.data]) as file:
+        file.write(msgspec.json.format(msgspec.json.encode(record)))
+    with binary_output(options.out / "confusion.png", "image", [options.data]) as file:
+        plots.plot_confusion(result.confusion, model.genres, file)
+    with binary_output(options.out / "reliability.png", "image", [options.data]) as file:
+        plots.plot_reliability(result.reliability, file)
     print(f"\nJSON, confusion matrix and reliability plot: {options.out}")
     return 0
 
 
 def _row(name: str, figure: Figure) -> tuple[str, str, str, int]:
-    styles = {"delay": "{:.1f} s", "times": "{:.1f}", "calibration": "{:.3f}"}
+    styles = {"delay": "{:.1f} s", "times": "{:.1f}", "changes": "{:.2f}", "calibration": "{:.3f}"}
     value, low, high = map(styles.get(name.split()[0], "{:.1%}").format, figure[:3])
     return name, value, f"{low} to {high}", figure.cases

@@ -1,4 +1,4 @@
-"""Measures on single clips: genre under each condition, calibration, and state."""
+"""Measures on single clips: the genre under each condition, the state, and whole songs."""
 
 import zlib
 from dataclasses import dataclass
@@ -6,31 +6,40 @@ from dataclasses import dataclass
 import numpy as np
 
 from offline_train.data.track import Track
-from offline_train.evaluation.conditions import CONDITIONS, first_minute
+from offline_train.evaluation.conditions import CONDITIONS, SCORED_SECONDS, read_mono
+from offline_train.evaluation.metrics import is_correct, targets_of
 from streamgenre.analysis.analyzer import Analyzer
-from streamgenre.analysis.estimate import SILENCE
+from streamgenre.analysis.estimate import SILENCE, unsmoothed
 from streamgenre.analysis.summary import Summary
-from streamgenre.analysis.window import Window
+from streamgenre.analysis.window import FIRST_ESTIMATE_SECONDS, Window
 from streamgenre.audio.decode import Block
 from streamgenre.audio.ring import SecondCutter
 from streamgenre.model.runtime import Model
 
 STATE_SECONDS = 3
+SONG_SECONDS = 90  # a longer track counts as a whole song
 
+_MAX_SECONDS = 600
 _STATE_EXCERPTS = 4
 
 
 @dataclass(frozen=True)
 class ClipResult:
-    """`probabilities` has a row for each scored window, under each condition."""
+    """What a model made of one track.
+
+    `probabilities` has a row for each scored window, under each condition. `song` has all the
+    windows of a whole song, and is empty for other tracks.
+    """
 
     track: Track
-    right: np.ndarray
+    targets: np.ndarray
     probabilities: dict[str, np.ndarray]
-    states: list[str]
+    excerpt_states: list[str]
+    window_states: list[str]
+    song: list[Window]
 
     def hits(self, condition: str = "clean") -> np.ndarray:
-        return np.asarray(self.right[self.probabilities[condition].argmax(1)])
+        return is_correct(self.probabilities[condition], self.targets)
 
 
 def windows_of(audio: Block, model: Model) -> list[Window]:
@@ -38,25 +47,35 @@ def windows_of(audio: Block, model: Model) -> list[Window]:
 
 
 def generator_for(track: Track) -> np.random.Generator:
-    """The same room for the same file, whatever model listens."""
-    return np.random.default_rng(
-        zlib.crc32(bytes(track.file.name, errors="replace", encoding="utf-8"))
+    """A generator that gives a file the same room, whichever model listens."""
+    return np.random.default_rng(zlib.crc32(track.file.name.encode(errors="replace")))
+
+
+def score_clip(track: Track, model: Model, conditions: list[str]) -> ClipResult:
+    whole = read_mono(track.file, _MAX_SECONDS)
+    audio = whole._replace(samples=whole.samples[:, : SCORED_SECONDS * whole.sample_rate])
+    (targets,) = targets_of([track], model.genres)
+    song, probabilities = windows_of(whole, model), {}
+    clean = song[:SCORED_SECONDS]
+    for name in conditions if targets.any() else ():
+        windows = clean
+        if name != "clean":
+            windows = windows_of(CONDITIONS[name](audio, generator_for(track)), model)
+        full = windows[min(model.card.window_seconds, len(windows)) - 1 :]
+        probabilities[name] = np.array([window.genres for window in full])
+    states = [unsmoothed(x, model.genres).state for x in clean[FIRST_ESTIMATE_SECONDS - 1 :]]
+    return ClipResult(
+        track,
+        targets,
+        probabilities,
+        _without_silence(_excerpt_states(audio, model)),
+        _without_silence(states),
+        song if targets.any() and len(song) > SONG_SECONDS else [],
     )
 
 
-def judge_clip(track: Track, model: Model, conditions: list[str]) -> ClipResult:
-    audio = first_minute(track.file)
-    right = np.isin(model.genres, track.genres)
-    probabilities = {}
-    for name in conditions if right.any() else ():
-        windows = windows_of(CONDITIONS[name](audio, generator_for(track)), model)
-        full = windows[min(model.card.window_seconds, len(windows)) - 1 :]
-        probabilities[name] = np.array([window.genres for window in full])
-    return ClipResult(track, right, probabilities, _states(audio, model))
-
-
-def _states(audio: Block, model: Model) -> list[str]:
-    """What `classify` says of 3 s excerpts from across the clip. Silent ones have no answer."""
+def _excerpt_states(audio: Block, model: Model) -> list[str]:
+    """What `classify` says of 3 s excerpts from across the clip."""
     length, rate = STATE_SECONDS * audio.sample_rate, audio.sample_rate
     count = min(_STATE_EXCERPTS, audio.samples.shape[1] // length)
     states = []
@@ -65,4 +84,8 @@ def _states(audio: Block, model: Model) -> list[str]:
         for window in windows_of(Block(audio.samples[:, start : start + length], rate), model):
             summary.add(window)
         states.append(summary.state)
+    return states
+
+
+def _without_silence(states: list[str]) -> list[str]:
     return [state for state in states if state != SILENCE]

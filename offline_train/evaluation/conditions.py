@@ -1,4 +1,4 @@
-"""The ways in which test audio is spoilt. They share no code with training's augmentation."""
+"""The ways in which test audio is degraded. They share no code with training's augmentation."""
 
 import io
 from collections.abc import Callable
@@ -31,8 +31,12 @@ Condition = Callable[[Block, np.random.Generator], Block]
 
 
 def first_minute(file: Path) -> Block:
-    """Mono, at the file's own rate."""
-    seconds = list(islice(SecondCutter().cut(read_file(file)), SCORED_SECONDS))
+    return read_mono(file, SCORED_SECONDS)
+
+
+def read_mono(file: Path, max_seconds: int) -> Block:
+    """A file's first whole seconds in mono, at its own rate."""
+    seconds = list(islice(SecondCutter().cut(read_file(file)), max_seconds))
     rate = seconds[0].sample_rate
     condition = Conditioner(rate)
     return Block(np.concatenate([condition(second)[0] for second in seconds])[None], rate)

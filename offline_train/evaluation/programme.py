@@ -1,19 +1,20 @@
-"""Clips joined as on air, and what the smoother makes of them."""
+"""Measures of the published genre and state: on whole songs, and on clips joined as on air."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from offline_train.data.store import Clip
+from offline_train.data.clips import Clip
+from offline_train.data.excerpts import read_seconds
 from offline_train.data.track import Track
 from offline_train.evaluation import statistics
 from offline_train.evaluation.clips import windows_of
 from offline_train.evaluation.conditions import SCORED_SECONDS
-from offline_train.evaluation.statistics import Figure, bootstrap
-from streamgenre.analysis.estimate import NO_GENRE, SILENCE, UNKNOWN, Estimate, likeliest
+from streamgenre.analysis.estimate import NO_GENRE, SILENCE, UNKNOWN, Estimate, most_probable
 from streamgenre.analysis.smoother import Smoother, Smoothing
 from streamgenre.analysis.window import Window
 from streamgenre.audio.decode import Block
@@ -24,6 +25,8 @@ _TALK_CHANCE, _BED_CHANCE, _GAP_CHANCE = 0.3, 0.4, 0.15
 _MAX_FADE_SECONDS = 2.0
 _MIN_TALK_SECONDS = 6
 _RMS, _BED_GAIN = 0.08, 10 ** (-15 / 20)
+
+Observations = list[tuple[Track, Any]]  # a value for each track or change of track
 
 
 class Item(NamedTuple):
@@ -64,7 +67,7 @@ def play_programmes(clips: list[Clip], model: Model, seed: int = 0) -> Iterator[
 
 
 def _levelled(clip: Clip, rate: int) -> np.ndarray:
-    audio = clip.audio()[: SCORED_SECONDS * rate]
+    audio = read_seconds(clip.path, rate, SCORED_SECONDS).ravel()
     return np.asarray(audio * (_RMS / (audio.std() + 1e-9)))
 
 
@@ -87,48 +90,65 @@ def _join(
 
 
 def observe(
-    programmes: Sequence[Programme], model: Model, smoothing: Smoothing | None = None
-) -> dict[str, list[object]]:
-    """A row per track or change, for each measure."""
-    rows: dict[str, list[object]] = {name: [] for name in STATISTICS}
+    programmes: Iterable[Programme], model: Model, smoothing: Smoothing | None = None
+) -> dict[str, Observations]:
+    """Run the smoother over programmes. A track's genre counts from its first full window."""
+    rows: dict[str, Observations] = defaultdict(list)
     for items, windows in programmes:
-        smoother = Smoother(model.genres, smoothing)
-        estimates = [smoother.update(window) for window in windows]
-        for before, (track, start, end) in zip([None, *items], items, strict=False):
+        estimates = list(map(Smoother(model.genres, smoothing).update, windows))
+        before = None
+        for track, start, end in items:
             own = estimates[math.floor(start) : math.floor(end)]
             settled = slice(math.ceil(start) + model.card.window_seconds - 1, math.floor(end))
             published = [estimate.genre for estimate in estimates[settled]]
+            values: dict[str, Any]
             if track is None:
-                rows["delay to silence"].append(_delay(own, start, (SILENCE,)))
+                values = {"delay to silence": _delay(own, start, (SILENCE,))}
             elif track.state == "speech":
-                rows["delay to speech"].append(_delay(own, start, ("speech",)))
-                rows["talk published as speech"].append(
-                    (sum(x.state == "speech" for x in own), len(own))
-                )
+                values = {
+                    "delay to speech": _delay(own, start, ("speech",)),
+                    "talk published as speech": (sum(x.state == "speech" for x in own), len(own)),
+                }
             elif track.is_other:
-                rows["other music published as unknown"].append(
-                    (published.count(UNKNOWN), len(published))
-                )
+                values = {
+                    "other music published as unknown": (published.count(UNKNOWN), len(published))
+                }
             else:
-                if (
-                    before
-                    and before.track
-                    and before.track.genres
-                    and set(track.genres).isdisjoint(before.track.genres)
-                ):
-                    rows["delay to a new genre"].append(_delay(own, start, track.genres))
-                named = sum(genre not in (UNKNOWN, NO_GENRE) for genre in published)
-                rows["published genre is right"].append(
-                    (sum(x in track.genres for x in published), named)
-                )
-                rows["music with a published genre"].append((named, len(published)))
-                raw = [likeliest(window.genres) for window in windows[settled]]
-                rows["times fewer needless changes"].append((_changes(raw), _changes(published)))
+                values = _published_genres(track, published, windows[settled])
+                if before and before.genres and set(track.genres).isdisjoint(before.genres):
+                    values["delay to a new genre"] = _delay(own, start, track.genres)
+            subject = track or before  # a gap always follows a track
+            assert subject
+            for name, value in values.items():
+                rows[name].append((subject, value))
+            before = track
     return rows
 
 
-def measure(rows: dict[str, list[object]]) -> dict[str, Figure | None]:
-    return {name: bootstrap(rows[name], statistic) for name, statistic in STATISTICS.items()}
+def observe_songs(
+    songs: Iterable[tuple[Track, list[Window]]], model: Model, smoothing: Smoothing | None = None
+) -> dict[str, Observations]:
+    """Run the smoother over each song from its start, and count from its first full window."""
+    rows: dict[str, Observations] = defaultdict(list)
+    first = model.card.window_seconds - 1
+    for track, windows in songs:
+        published = [x.genre for x in map(Smoother(model.genres, smoothing).update, windows)][
+            first:
+        ]
+        values = _published_genres(track, published, windows[first:])
+        for name, value in (values | {"changes in a song": (_changes(published), 1)}).items():
+            rows[name].append((track, value))
+    return rows
+
+
+def _published_genres(track: Track, published: list[str], windows: list[Window]) -> dict[str, Any]:
+    named = sum(genre not in (UNKNOWN, NO_GENRE) for genre in published)
+    unsmoothed = [most_probable(window.genres) for window in windows]
+    return {
+        "published genre is right": (sum(x in track.genres for x in published), named),
+        "music with a published genre": (named, len(published)),
+        "times fewer needless changes": (_changes(unsmoothed), _changes(published)),
+    }
 
 
 def _delay(estimates: list[Estimate], start: float, wanted: Sequence[str]) -> float:
@@ -147,6 +167,7 @@ STATISTICS = {
     "other music published as unknown": statistics.ratio,
     "talk published as speech": statistics.ratio,
     "times fewer needless changes": statistics.ratio,
+    "changes in a song": statistics.ratio,
     "delay to a new genre": statistics.median,
     "delay to speech": statistics.median,
     "delay to silence": statistics.median,

@@ -15,7 +15,7 @@ _UNKNOWN_BELOW = 0.4
 
 @dataclass(frozen=True, slots=True)
 class Estimate:
-    """`confidence` is the probability of `genre`, or of the likeliest genre if none is named."""
+    """`confidence` is the probability of `genre`, or of the most probable genre if none is named."""
 
     end_seconds: float
     state: str
@@ -25,7 +25,7 @@ class Estimate:
     level_dbfs: float
 
 
-def likeliest(probabilities: Sequence[float]) -> int:
+def most_probable(probabilities: Sequence[float]) -> int:
     return probabilities.index(max(probabilities))
 
 
@@ -38,7 +38,7 @@ def genre_for(state: str, genres: Sequence[str], probabilities: Sequence[float])
     if state != MUSIC:
         return NO_GENRE
     sure = max(probabilities) >= unknown_below(len(genres))
-    return genres[likeliest(probabilities)] if sure else UNKNOWN
+    return genres[most_probable(probabilities)] if sure else UNKNOWN
 
 
 def make_estimate(
@@ -50,6 +50,6 @@ def make_estimate(
 
 
 def unsmoothed(window: Window, genres: Sequence[str]) -> Estimate:
-    state = SILENCE if window.silent else STATES[likeliest(window.states)]
+    state = SILENCE if window.silent else STATES[most_probable(window.states)]
     genre = genre_for(state, genres, window.genres)
     return make_estimate(window, state, genre, genres, window.genres)

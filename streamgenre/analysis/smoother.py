@@ -1,8 +1,8 @@
-"""Windows to estimates that hold through a song and follow a real change."""
+"""Turns windows into estimates that hold through a song and follow a real change."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from operator import ge, sub
+from operator import sub
 
 from streamgenre.analysis.estimate import (
     MUSIC,
@@ -10,21 +10,19 @@ from streamgenre.analysis.estimate import (
     SILENCE,
     UNKNOWN,
     Estimate,
-    likeliest,
     make_estimate,
+    most_probable,
     unknown_below,
 )
 from streamgenre.analysis.window import FIRST_ESTIMATE_SECONDS, Window
 from streamgenre.model.runtime import STATES
 
-_RECENCY = 3
-_LEAST_SHARE = 0.05
 _SETTLED_SECONDS = 12
 
 
 @dataclass(frozen=True)
 class Smoothing:
-    """Scores are probabilities, and evidence is a lead in score summed over seconds."""
+    """The smoother's settings. Evidence is a lead in probability, summed over seconds."""
 
     state_margin: float = 0.3
     state_evidence: float = 0.55
@@ -36,85 +34,105 @@ class Smoothing:
     unknown_bonus: float = 0.03  # `unknown` competes as a genre, this far above the usual bar
     song_margin: float = 0.25  # how far a window may stray from the mean and be the same song
     song_evidence: float = 1.5
+    new_song_above: float = 1.0  # the model's own sign of a new song is believed above this
+    recency: float = 3  # 1 weighs all of a song's seconds alike, and more favours the later ones
+    least_share: float = 0.05  # of the newest window in a song's mean
+    break_seconds: int = 0  # a song outlasts this much talk or silence
+
+
+# A model that tells where songs start can be averaged over the whole of each.
+WITH_SONG_STARTS = Smoothing(new_song_above=0.6, song_margin=0.4, recency=1.5, least_share=0.01)
+WITHOUT_SONG_STARTS = Smoothing()
+
+
+def smoothing_for(window: Window) -> Smoothing:
+    return WITHOUT_SONG_STARTS if window.new_song is None else WITH_SONG_STARTS
 
 
 class _SongMean:
-    """Probabilities averaged since the music last changed, with later seconds weighing more."""
+    """Averages the genres' probabilities since the music last changed."""
 
-    def __init__(self, margin: float, evidence: float) -> None:
-        self._margin, self._needed = margin, evidence
+    def __init__(self) -> None:
         self._mean: list[float] = []
         self.forget()
 
     def forget(self) -> None:
         self.seconds, self._evidence = 0, 0.0
 
-    def update(self, probabilities: list[float]) -> list[float]:
+    def update(self, window: Window, settings: Smoothing) -> list[float]:
         if self.seconds:
-            distance = sum(map(abs, map(sub, self._mean, probabilities))) / 2
-            self._evidence = max(0.0, self._evidence + distance - self._margin)
-            if self._evidence > self._needed:
+            distance = sum(map(abs, map(sub, self._mean, window.genres))) / 2
+            self._evidence = max(0.0, self._evidence + distance - settings.song_margin)
+            told = (window.new_song or 0) > settings.new_song_above
+            if told or self._evidence > settings.song_evidence:
                 self.forget()
-        share = max(_LEAST_SHARE, _RECENCY / (self.seconds + _RECENCY))
-        pairs = zip(self._mean or probabilities, probabilities, strict=True)
+        share = max(settings.least_share, settings.recency / (self.seconds + settings.recency))
+        pairs = zip(self._mean or window.genres, window.genres, strict=True)
         self._mean = [(1 - share) * old + share * new for old, new in pairs]
         self.seconds += 1
         return self._mean
 
 
-class _Choice:
-    """A CUSUM change detector: a rival takes over once its summed lead is large enough."""
+class _ChangeDetector:
+    """Chooses among scores by CUSUM: a rival takes over once its summed lead is large enough."""
 
-    def __init__(self, *evidence: float) -> None:
-        """Each amount of evidence belongs to one margin. Any of them is enough."""
-        self._needed = evidence
+    def __init__(self) -> None:
         self._current: int | None = None
-        self._evidence: list[list[float]] = []
+        self._sums: list[list[float]] = []
 
     def forget(self) -> None:
         self._current = None
 
-    def update(self, scores: list[float], *margins: float) -> int:
+    def update(self, scores: list[float], *tests: tuple[float, float]) -> int:
+        """Each test is a margin and the evidence needed beyond it. Passing any one is enough."""
         if self._current is not None:
-            for sums, margin in zip(self._evidence, margins, strict=True):
-                bar = scores[self._current] + margin
+            current = scores[self._current]
+            for sums, (margin, needed) in zip(self._sums, tests, strict=True):
+                bar = current + margin
                 sums[:] = [max(0.0, e + x - bar) for e, x in zip(sums, scores, strict=True)]
-        if self._current is None or any(map(ge, map(max, self._evidence), self._needed)):
-            self._current = likeliest(scores)
-            self._evidence = [[0.0] * len(scores) for _ in margins]
+                if max(sums) >= needed:
+                    self.forget()
+        if self._current is None:
+            self._current = most_probable(scores)
+            self._sums = [[0.0] * len(scores) for _ in tests]
         return self._current
 
 
 class Smoother:
+    """Turns one stream's windows into estimates. By default its settings suit the model."""
+
     def __init__(self, genres: Sequence[str], smoothing: Smoothing | None = None) -> None:
         self._genres, self._names = genres, (*genres, UNKNOWN)
-        self._smoothing = smoothing = smoothing or Smoothing()
+        self._smoothing = smoothing
         self._noise = 0.0
-        self._state = _Choice(smoothing.state_evidence)
-        self._genre = _Choice(smoothing.genre_evidence, smoothing.slow_evidence)
-        self._unknown_score = unknown_below(len(genres)) + smoothing.unknown_bonus
-        self._song = _SongMean(smoothing.song_margin, smoothing.song_evidence)
+        self._break_seconds = 0
+        self._state, self._genre, self._song = _ChangeDetector(), _ChangeDetector(), _SongMean()
 
     def update(self, window: Window) -> Estimate:
+        settings = self._smoothing or smoothing_for(window)
         starting = window.heard_seconds <= FIRST_ESTIMATE_SECONDS
-        state = self._state_for(window, starting)
-        if starting or state != MUSIC:
+        state = self._state_for(window, settings, starting)
+        self._break_seconds = 0 if state == MUSIC else self._break_seconds + 1
+        if starting or self._break_seconds > settings.break_seconds:
             self._genre.forget()
             self._song.forget()
         if state != MUSIC:
             return make_estimate(window, state, NO_GENRE, self._genres, window.genres)
-        probabilities = self._song.update(window.genres)
-        margin = self._smoothing.genre_margin * min(1, self._song.seconds / _SETTLED_SECONDS)
-        scores = [*probabilities, self._unknown_score]
-        genre = self._names[self._genre.update(scores, margin, self._smoothing.slow_margin)]
-        return make_estimate(window, state, genre, self._genres, probabilities)
+        probabilities = self._song.update(window, settings)
+        margin = settings.genre_margin * min(1, self._song.seconds / _SETTLED_SECONDS)
+        chosen = self._genre.update(
+            [*probabilities, unknown_below(len(self._genres)) + settings.unknown_bonus],
+            (margin, settings.genre_evidence),
+            (settings.slow_margin, settings.slow_evidence),
+        )
+        return make_estimate(window, state, self._names[chosen], self._genres, probabilities)
 
-    def _state_for(self, window: Window, starting: bool) -> str:
+    def _state_for(self, window: Window, settings: Smoothing, starting: bool) -> str:
         if starting:
             self._state.forget()
         music, speech, noise = window.states
-        self._noise += (1 if starting else self._smoothing.noise_share) * (noise - self._noise)
+        self._noise += (1 if starting else settings.noise_share) * (noise - self._noise)
         if window.silent:
             return SILENCE
         scores = [music, speech, min(noise, self._noise)]
-        return STATES[self._state.update(scores, self._smoothing.state_margin)]
+        return STATES[self._state.update(scores, (settings.state_margin, settings.state_evidence))]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from operator import add
 
-from streamgenre.analysis.estimate import MUSIC, SILENCE, likeliest
+from streamgenre.analysis.estimate import MUSIC, SILENCE, most_probable
 from streamgenre.analysis.window import Window
 from streamgenre.model.runtime import STATES
 
@@ -19,7 +19,7 @@ class Summary:
     def add(self, window: Window) -> None:
         state = SILENCE
         if not window.silent:
-            state = STATES[likeliest(window.states)]
+            state = STATES[most_probable(window.states)]
             self._votes = list(map(add, self._votes, window.states))
         # The first windows hold less audio than later ones, so their genres count for less.
         weight = min(window.heard_seconds, self._window_seconds) ** 2
@@ -27,7 +27,7 @@ class Summary:
 
     @property
     def state(self) -> str:
-        return STATES[likeliest(self._votes)] if any(self._votes) else SILENCE
+        return STATES[most_probable(self._votes)] if any(self._votes) else SILENCE
 
     @property
     def probabilities(self) -> list[float]:

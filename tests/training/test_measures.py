@@ -41,6 +41,7 @@ def test_delays_and_changes_are_counted_from_the_true_times(model):
         model,
         Smoothing(song_evidence=0, genre_margin=0, genre_evidence=1.5),
     )
+    rows = {name: [value for _, value in own] for name, own in rows.items()}
     assert rows["delay to a new genre"] == [4.5, math.inf]
     assert rows["times fewer needless changes"] == [(0, 0), (2, 0), (0, 0)]
     assert rows["published genre is right"] == [(9, 9), (8, 8), (0, 9)]

@@ -13,7 +13,7 @@ from offline_train.training.export import to_onnx
 
 # A change of song is judged this long after it, when there is enough of the new one to be sure.
 _CHANGE_SECONDS = 4
-_LARGE_TENSOR = 40_000
+_LARGE_TENSOR = 12_000
 
 
 class _Probabilities(nn.Module):
@@ -46,10 +46,10 @@ def export_head(head: Head) -> bytes:
 
 
 def with_half_precision_weights(graph: bytes) -> bytes:
-    """Store the trunk's large weights in 16 bits. ONNX Runtime widens them again as it loads."""
+    """Store large weights in 16 bits. ONNX Runtime widens them again as it loads."""
     model = onnx.load_from_string(graph)
     for tensor in model.graph.initializer:
-        if tensor.name.startswith("trunk.") and np.prod(tensor.dims) > _LARGE_TENSOR:
+        if tensor.name.endswith(".weight") and np.prod(tensor.dims) > _LARGE_TENSOR:
             name, half = tensor.name, numpy_helper.to_array(tensor).astype(np.float16)
             tensor.CopyFrom(numpy_helper.from_array(half, f"{name}.half"))
             cast = helper.make_node("Cast", [tensor.name], [name], to=onnx.TensorProto.FLOAT)

@@ -11,17 +11,17 @@ from offline_train.systems.streaming.shards import Batch
 from offline_train.systems.streaming.targets import Targets
 from streamgenre.model.runtime import STATES
 
-W = dict(state=2.0, song=1.0, second=1.0, window=4.0, genre=1.0, label=0.0, local=0.0)
+_STATE_WEIGHT, _WINDOW_WEIGHT = 2.0, 4.0  # the other terms have a weight of 1
 
 
 def structure_loss(outputs: Outputs, batch: Batch) -> Tensor:
-    """Of each second's state, and of telling which seconds of a window are of its last one's song."""
+    """The errors in each second's state, and in where a window's last song starts."""
     state = batch["state"]
     states = F.cross_entropy(outputs.states.transpose(1, 2), state, reduction="none")
     same = _same_song(batch).float()
     songs = F.binary_cross_entropy_with_logits(outputs.same_song, same, reduction="none")
     counted = _windows(state != IGNORED) & _is_music(batch)[..., None]
-    return W["state"] * states.mean() + W["song"] * _mean(songs, counted)
+    return _STATE_WEIGHT * states.mean() + _mean(songs, counted)
 
 
 def label_loss(outputs: Outputs, batch: Batch, right: Tensor) -> Tensor:
@@ -49,7 +49,7 @@ def distillation_loss(
 
     opinions = targets.clip_logits[clip].softmax(2)
     genres = F.kl_div(outputs.genres.log_softmax(2), opinions, reduction="none").sum(2)
-    errors = W["second"] * seconds + W["window"] * windows + W["genre"] * genres
+    errors = seconds + _WINDOW_WEIGHT * windows + genres
     return _mean(errors, music)
 
 

@@ -42,10 +42,10 @@ _STATES_ON_AIR = np.array([0.65, 0.25, 0.1])  # how much each of STATES counts i
 
 @dataclass(frozen=True)
 class Streaming(System):
-    """`teachers` is their folder, or empty to learn from labels alone. 0 `steps` means the usual."""
+    """The whole network. Without a folder of `teachers` it learns from labels alone."""
 
     name: str = "streaming"
-    steps: Annotated[int, Meta(ge=0)] = 0
+    steps: Annotated[int, Meta(ge=0)] = 0  # 0 chooses a number that suits
     teachers: str = ""
     learning_rate: Annotated[float, Meta(gt=0)] = 2e-3
     weight_decay: Annotated[float, Meta(ge=0)] = 0.05

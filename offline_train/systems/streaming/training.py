@@ -1,5 +1,6 @@
 """The two ways to train the network: distillation from the teachers, and from labels alone."""
 
+import math
 from pathlib import Path
 
 import numpy as np
@@ -60,7 +61,7 @@ def learn_from_labels(network: Network, job: Job, settings: Optimisation) -> lis
         outputs = network(batch)[1]
         return losses.structure_loss(outputs, batch) + losses.label_loss(outputs, batch, right)
 
-    epoch = -(-settings.steps // _EPOCHS)
+    epoch = math.ceil(settings.steps / _EPOCHS)
     return train(
         network, loss, settings, seed=job.seed, checkpoint=job.checkpoint, epoch_steps=epoch
     )
@@ -76,7 +77,7 @@ def distil(network: Network, job: Job, settings: Optimisation, teachers: Path) -
 
     code = teachers_key(teachers), source_digest(effects, mixtures, noises)
     key = [(clip.key, clip.track.labels) for clip in clips], job.effects, job.seed, code
-    count = -(-settings.steps * BATCH // (MIXTURES_PER_SHARD * _USES_OF_A_MIXTURE))
+    count = math.ceil(settings.steps * BATCH / (MIXTURES_PER_SHARD * _USES_OF_A_MIXTURE))
     folder = job.cache.path("shards", *key)
     shards = Shards(Mixer(clips, job.effects), backbones, folder, count=count, seed=job.seed)
 
@@ -100,13 +101,13 @@ def distil(network: Network, job: Job, settings: Optimisation, teachers: Path) -
         seed=job.seed,
         checkpoint=job.checkpoint.with_name(f"{job.checkpoint.name}-{fingerprint(code)}"),
         groups=_parameter_groups(network, settings.learning_rate),
-        epoch_steps=-(-settings.steps // _EPOCHS),
+        epoch_steps=math.ceil(settings.steps / _EPOCHS),
     )
 
 
 @torch.no_grad()
 def _initialise(network: Network, sample: Batch, targets: Targets) -> None:
-    """Start from the teachers' genre layer, and from the best linear estimate of their embedding."""
+    """Start from the teachers' genre layer and the best linear estimate of their embedding."""
     trunk, layer = network.encoder.trunk, targets.genre_layer._asdict()
     network.head.genre.load_state_dict({name: torch.tensor(x) for name, x in layer.items()})
     music = (sample["clip"] != NO_CLIP) & (sample["state"] == STATES.index("music"))

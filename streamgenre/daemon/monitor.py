@@ -35,7 +35,8 @@ class Monitor:
         outputs: Outputs,
         wake: Callable[["Monitor"], None],
     ) -> None:
-        self.feed = Feed(settings.channels, lambda: wake(self))
+        self._wake = lambda: wake(self)
+        self.feed = Feed(settings.channels, self._wake)
         self.analyzer = Analyzer(config.model, keep_audio=True)
         self._outputs = outputs
         self._topics = outputs.topics.source(
@@ -78,6 +79,8 @@ class Monitor:
                 self._ring_dropped_samples += dropped * second.sample_rate
                 self._warn("the analysis is behind, so old audio is dropped")
             self._taken.append(taken)
+        if len(self._taken) == SECONDS_PER_CALL:  # more may be waiting
+            self._wake()
         if self._taken:
             self._heard_at = time.monotonic()
             self.status.up, self._lost = True, False

@@ -1,6 +1,6 @@
-"""The daemon's loop. One thread analyses every source, in batches of those that are ready together.
+"""The daemon's loop: it waits for audio, has it analysed, checks the sources and applies reloads.
 
-Nothing in that thread may block. Files, models and devices are opened by the loader thread.
+Nothing in the loop may block. At a reload, the loader thread opens files, models and devices.
 """
 
 import contextlib
@@ -10,19 +10,16 @@ import logging
 import queue
 import signal
 import time
-from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 
-from streamgenre.analysis.analyzer import SECONDS_PER_CALL, analyse
-from streamgenre.audio.decode import Block
 from streamgenre.config.settings import Settings, SourceSettings
 from streamgenre.daemon import systemd
+from streamgenre.daemon.batches import BatchAnalyser
 from streamgenre.daemon.monitor import Monitor
 from streamgenre.daemon.outputs import Outputs
 from streamgenre.daemon.runtime_config import RuntimeConfig, capture_settings, load_config
 from streamgenre.errors import StreamgenreError
-from streamgenre.model.providers import CUDA
 from streamgenre.outputs.console import Console
 from streamgenre.sources.capture import Capture
 from streamgenre.sources.feed import Feed
@@ -33,7 +30,6 @@ _CHECK_SECONDS = 0.9
 _TRIM_SECONDS = 10
 # Many sources are cheaper in batches, so the loop waits up to 40 ms for more to be ready.
 _BATCH_WAIT_SECONDS_PER_SOURCE, _MAX_BATCH_WAIT_SECONDS = 0.00025, 0.04
-_GPU_SECONDS_PER_CALL = 512
 _FIXED_UNTIL_RESTART = (
     "node", "broker", "mqtt", "metrics", "state_dir", "home_assistant", "home_assistant_prefix",
 )  # fmt: skip
@@ -66,6 +62,9 @@ class Daemon:
         # Unlike an Event, this queue is safe in a signal handler and in a sound card's callback.
         self._woken: queue.SimpleQueue[Monitor | None] = queue.SimpleQueue()
         self._stop_asked = self._reload_asked = False
+        self._batches = BatchAnalyser(
+            self._outputs.metrics.inference.observe, stopping=lambda: self._stop_asked
+        )
         self._loader = ThreadPoolExecutor(1, "loader")
         self._loading: Future[RuntimeConfig] | None = None
 
@@ -107,7 +106,8 @@ class Daemon:
         next_check = next_trim = 0.0
         while not (self._stop_asked or self._json_reader_gone):
             # The slack lets the checks share the audio's wake-up.
-            self._analyse(self._wait(max(0, next_check + interval / 4 - time.monotonic())))
+            ready = self._wait(max(0, next_check + interval / 4 - time.monotonic()))
+            self._batches.run(ready, self._config.model.provider)
             self._advance_reload()
             monitors = self._monitors.values()
             ended = all(monitor.finished for monitor in monitors)
@@ -131,29 +131,6 @@ class Daemon:
                 time.sleep(min(_MAX_BATCH_WAIT_SECONDS, others * _BATCH_WAIT_SECONDS_PER_SOURCE))
             woken += [self._woken.get_nowait() for _ in range(self._woken.qsize())]
         return [x for x in dict.fromkeys(woken) if x and not x.feed.stopped.is_set()]
-
-    def _analyse(self, ready: Iterable[Monitor]) -> None:
-        limit = _GPU_SECONDS_PER_CALL if self._config.model.provider == CUDA else SECONDS_PER_CALL
-        batches: defaultdict[int, dict[Monitor, list[Block]]] = defaultdict(dict)
-        for monitor in ready:
-            if self._stop_asked:
-                return
-            if seconds := monitor.take_seconds():
-                length = len(seconds)
-                if length == SECONDS_PER_CALL:  # more may be waiting
-                    self._woken.put(monitor)
-                batches[length][monitor] = seconds
-                if (len(batches[length]) + 1) * length > limit:
-                    self._analyse_batch(batches.pop(length))
-        for batch in batches.values():
-            self._analyse_batch(batch)
-
-    def _analyse_batch(self, seconds: dict[Monitor, list[Block]]) -> None:
-        started = time.perf_counter()
-        results = analyse([monitor.analyzer for monitor in seconds], list(seconds.values()))
-        self._outputs.metrics.inference.observe(time.perf_counter() - started)
-        for monitor, windows in zip(seconds, results, strict=True):
-            monitor.publish(windows)
 
     def _advance_reload(self) -> None:
         """Apply a reload that has finished loading, and start one that was asked for."""

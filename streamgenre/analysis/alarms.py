@@ -56,8 +56,6 @@ class Alarms:
         self, window: Window, estimate: Estimate, allowed: frozenset[str] | None
     ) -> list[AlarmChange]:
         """Take the next second. `allowed` is the format's genres, or None for any."""
-        if not isinstance(window, Window):  # until the monitor passes windows
-            window = Window(0, 0, window, [], [])
         changes = self._judge(self._measure(window, estimate))
         self._heard_seconds += 1
         if self._heard_seconds >= self.settings.clear_seconds:
@@ -96,8 +94,7 @@ class Alarms:
     def _measure(self, window: Window, estimate: Estimate) -> faults.Second:
         levels = window.levels
         mono = levels.audio
-        if mono is None:  # until the monitor keeps the audio
-            mono = np.random.normal(0, 10 ** (levels.dbfs / 20), 16_000).astype(np.float32)
+        assert mono is not None, "alarms need Analyzer(keep_audio=True)"
         if len(mono) != loops.SAMPLE_RATE:
             mono = soxr.resample(mono, len(mono), loops.SAMPLE_RATE)
         stuck = self.active[STUCK]

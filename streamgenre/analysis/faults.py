@@ -7,6 +7,7 @@ needs better evidence to end a fault than the lack of a reason to start one.
 from abc import ABC, abstractmethod
 from array import array
 from collections import deque
+from collections.abc import Iterator
 from itertools import pairwise
 from statistics import median
 from typing import NamedTuple
@@ -190,80 +191,99 @@ class Stuck(Check):
 class _Gap(NamedTuple):
     start: float
     seconds: float
-    cut: bool  # the sound did not die away first, as it does before a pause or a rest
+    cut: bool  # the sound stops and returns in one step, unlike around a pause or a rest
+    loud: bool  # it stopped near its peak, where no noise gate would close
+
+
+class _GapFinder:
+    """Finds the gaps of half a second or more, among the levels of 20 ms frames."""
+
+    _SHORTEST_FRAMES = 22  # half a second, less what a codec smears
+    _QUIET_DB, _SILENT_DB = 42, 27  # under the last second's peak; the latter only for dead air
+    _EDGE_DB, _LOUD_DB = 25, 12  # under the peak, just before the gap
+    _STEP_DB, _FLAT_DB, _FLOOR_DBFS = 25, 5, -80
+
+    def __init__(self) -> None:
+        self.now = 0
+        self._frames = [-120.0] * (FRAMES_PER_SECOND + 1)
+        self._gap: list[float] = []
+        self._ends_dbfs = self._before_dbfs = self._peak_dbfs = 0.0
+
+    def update(self, new: list[float], settings: AlarmSettings) -> Iterator[_Gap]:
+        """Yield the gaps that end in this second, but for its last frame."""
+        old = len(self._frames)
+        frames = self._frames + new
+        self._frames, self.now = frames[-old:], self.now + 1
+        floor = settings.dead_air_dbfs
+        highest_threshold = max(floor, max(frames) - self._QUIET_DB)
+        if not self._gap and min(frames[old - 1 :]) >= highest_threshold:
+            return
+        longest = min(settings.dead_air_seconds + 1, settings.dropouts_seconds, 600)
+        for index in range(old - 1, len(frames) - 1):
+            dbfs = frames[index]
+            if self._gap and dbfs < self._ends_dbfs:
+                self._gap.append(dbfs)
+                if len(self._gap) > longest * FRAMES_PER_SECOND:
+                    self._gap = []
+            elif self._gap:
+                if len(self._gap) >= self._SHORTEST_FRAMES:
+                    start = self.now - (len(frames) - index + len(self._gap)) / FRAMES_PER_SECOND
+                    seconds = len(self._gap) / FRAMES_PER_SECOND
+                    cut = self._is_cut(max(frames[index : index + 2]))
+                    loud = self._before_dbfs > self._peak_dbfs - self._LOUD_DB
+                    yield _Gap(start, seconds, cut, cut and loud)
+                self._gap = []
+            elif dbfs < highest_threshold:
+                peak = max(frames[index - FRAMES_PER_SECOND : index])
+                threshold = max(peak - self._QUIET_DB, min(floor, peak - self._SILENT_DB))
+                if dbfs < threshold:
+                    self._gap, self._ends_dbfs = [dbfs], threshold + 3
+                    self._before_dbfs, self._peak_dbfs = frames[index - 2], peak
+
+    def _is_cut(self, after_dbfs: float) -> bool:
+        """The frames next to each edge are passed over, as they hold the edge itself."""
+        inside = max(self._gap[2], self._gap[-3])
+        return (
+            self._before_dbfs > self._peak_dbfs - self._EDGE_DB
+            and min(self._before_dbfs, after_dbfs) > inside + self._STEP_DB
+            and inside < max(self._FLOOR_DBFS, median(self._gap)) + self._FLAT_DB
+        )
 
 
 class Dropouts(Check):
     """Gaps that cut into the programme, again and again."""
 
-    _SHORTEST_FRAMES = 22  # half a second, less what a codec smears
-    _CUT_WITHIN_DB, _CUT_FALL_DB = 17, 20
+    _CUT_SHARE, _LOUD_SHARE = 0.4, 0.25
 
     def __init__(self) -> None:
-        self._frames = [-120.0] * (FRAMES_PER_SECOND + 2)
-        self._now = 0
+        self._finder = _GapFinder()
         self._gaps: deque[_Gap] = deque()
-        self._gap_frames = 0
-        self._gap_ends_dbfs = self._before_gap_dbfs = self._peak_dbfs = 0.0
-        self._cut = False
         self._last_cut = self._spacing = 0.0
 
     def update(self, second: Second, settings: AlarmSettings, standing: bool) -> str:
         span = settings.dropouts_seconds
-        self._find_gaps(second.frames_dbfs, settings)
-        self._now += 1
-        while self._gaps and self._gaps[0].start < self._now - span:
+        self._gaps.extend(self._finder.update(second.frames_dbfs, settings))
+        now = self._finder.now
+        while self._gaps and self._gaps[0].start < now - span:
             self._gaps.popleft()
         cuts = [gap for gap in self._gaps if gap.cut]
+        if cuts:
+            self._last_cut = cuts[-1].start + cuts[-1].seconds
         if len(cuts) > 1:
             self._spacing = max(b.start - a.start for a, b in pairwise(cuts))
         if standing:
             wait = max(span / 3, min(2.5 * self._spacing, 1.5 * span), settings.clear_seconds)
-            return "gaps" if self._now - self._last_cut < wait else ""
+            return "gaps" if now - self._last_cut < wait else ""
         # A song's breaks come close together, and a loop with a gap in it is `stuck`.
         if len(cuts) < 2 or self._last_cut - cuts[0].start < span / 2 or second.repeating_seconds:
             return ""
         lost, cut = (sum(gap.seconds for gap in gaps) for gaps in (self._gaps, cuts))
         enough = lost >= span / 15 if len(cuts) > 2 else cut >= span / 12
         # A noise gate makes gaps in speech too, but few of them are cuts.
-        if enough and cut >= lost / 2:
-            return f"{len(self._gaps)} gaps took {lost:.0f} s of the last {span} s"
+        count, loud = len(self._gaps), sum(gap.loud for gap in cuts)
+        if enough and len(cuts) >= self._CUT_SHARE * count and loud >= self._LOUD_SHARE * count:
+            return f"{count} gaps took {lost:.0f} s of the last {span} s"
         return ""
-
-    def _find_gaps(self, new: list[float], settings: AlarmSettings) -> None:
-        old = len(self._frames)
-        frames = self._frames + new
-        self._frames = frames[-old:]
-        floor = settings.dead_air_dbfs
-        highest_threshold = max(floor, max(frames) - 42)
-        if not self._gap_frames and min(new) >= highest_threshold:
-            return
-        for index, dbfs in enumerate(new, old):
-            if not self._gap_frames:
-                if dbfs >= highest_threshold:
-                    continue
-                peak = max(frames[index - FRAMES_PER_SECOND : index])
-                threshold = max(peak - 42, min(floor, peak - 27))
-                if dbfs < threshold:
-                    # The frame just before holds the cut itself.
-                    self._before_gap_dbfs, self._peak_dbfs = frames[index - 2], peak
-                    self._gap_frames, self._gap_ends_dbfs = 1, threshold + 3
-            elif dbfs < self._gap_ends_dbfs:
-                self._gap_frames += 1
-                if self._gap_frames == 2:
-                    self._cut = self._before_gap_dbfs > max(
-                        self._peak_dbfs - self._CUT_WITHIN_DB, dbfs + self._CUT_FALL_DB
-                    )
-                elif self._gap_frames > (settings.dead_air_seconds + 1) * FRAMES_PER_SECOND:
-                    self._gap_frames = 0
-            else:
-                if self._gap_frames >= self._SHORTEST_FRAMES:
-                    end = self._now + (index - old) / FRAMES_PER_SECOND
-                    seconds = self._gap_frames / FRAMES_PER_SECOND
-                    self._gaps.append(_Gap(end - seconds, seconds, self._cut))
-                    if self._cut:
-                        self._last_cut = end
-                self._gap_frames = 0
 
 
 class LowLevel(Check):

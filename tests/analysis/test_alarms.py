@@ -175,6 +175,12 @@ def test_rests_breaks_and_rare_gaps_are_not_dropouts():
     assert changes(music * (time % 20 > 0.6)) == []
 
 
+def test_a_noise_gate_is_not_dropouts():
+    phase = clock(120) % 3
+    dying = 10 ** (-np.clip(phase - 1.5, 0, 0.3) * 3)  # by 18 dB, before the gate closes
+    assert changes((hiss(120, -20) * dying * (phase < 2), "speech")) == []
+
+
 @pytest.mark.parametrize("db", [25, 30])
 def test_a_programme_far_under_its_usual_level_is_low(db):
     low = programme(800 if db == 25 else 100) * 10 ** (-db / 20)

@@ -1,4 +1,4 @@
-"""The daemon in real time: one sound card, and many streams."""
+"""Measures the daemon in real time, on one sound card and on many streams."""
 
 import contextlib
 import json
@@ -37,11 +37,19 @@ class Rig(contextlib.ExitStack):
         time.sleep(SETTLE_SECONDS)
         process, first = psutil.Process(self.daemon.process.pid), len(self.heard.messages)
         process.cpu_percent()
+        started, analysis_seconds = time.monotonic(), _analysis_seconds(process)
         for _ in range(seconds // 15):
             self.daemon.metrics_text()
             time.sleep(15)
+        analysis_seconds = _analysis_seconds(process) - analysis_seconds
+        self.analysis_percent = 100 * analysis_seconds / (time.monotonic() - started)
         cpu, mib = process.cpu_percent(), process.memory_info().rss / 2**20
         return cpu, mib, [(json.loads(x[1]), x[3]) for x in self.heard.messages[first:]]
+
+
+def _analysis_seconds(process):
+    """CPU time of the main thread, which analyses every source and so limits their number."""
+    return next(x.user_time + x.system_time for x in process.threads() if x.id == process.pid)
 
 
 def one_card(tracks, folder):
@@ -63,7 +71,7 @@ def many_streams(tracks, folder, counts):
     mono = joined_wav(tracks, 120, 44_100, folder / "mono.wav")
     bare = ("-write_xing", 0, "-id3v2_version", 0)
     mp3 = ffmpeg("-i", mono, "-ac", 2, "-b:a", "128k", *bare, folder / "stream.mp3").read_bytes()
-    first_mib = None
+    first = None
     for count in counts:
         started = {}
 
@@ -83,13 +91,17 @@ def many_streams(tracks, folder, counts):
         slow = 1e3 * np.percentile(
             [t - started[x["source"]] - x["end_seconds"] for x, t in estimates], 99
         )
-        first_mib = first_mib or mib
+        first_count, first_mib = first = first or (count, mib)
         memory = (
-            f"{(mib - first_mib) / (count - 1):.1f} MiB more each"
-            if count > 1
+            f"{(mib - first_mib) / (count - first_count):.1f} MiB more each"
+            if count > first_count
             else f"{mib:.0f} MiB"
         )
         losses = f"{dropped:.0f} dropped, {reopened:.0f} reopened"
         show(
             f"{count} MP3 streams", f"{cpu:.1f} % of a core, p99 {slow:.0f} ms, {losses}, {memory}"
+        )
+        show(
+            "  CPU per audio second",
+            f"{10 * cpu / count:.2f} ms; analysis thread {rig.analysis_percent:.0f} % of a core",
         )

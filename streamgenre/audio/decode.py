@@ -43,8 +43,10 @@ _FILE_OPTIONS = {"protocol_whitelist": "file", "max_size": "65536", "probesize":
 _WHOLE_SECOND_CODECS = ("mp3float", "mp2", "aac", "flac")
 _WHOLE_SECOND_FORMATS = ("mp3", "aac", "flac", "mov")
 _MAX_BAD_PACKETS_IN_A_ROW = 500
+_MAX_EMPTY_OGG_LINKS = 100
 _SOUND_PEAK = 0.003  # -50 dBFS
-_TRACK_SEARCH_SECONDS = 60
+_TRACK_SEARCH_SECONDS = 60  # how much later than another a preferred track's sound may start
+_TRACK_SEARCH_SAMPLES = 16 * 600 * 48_000
 
 
 class NotAudioError(AudioError):
@@ -110,8 +112,7 @@ def open_file(path: str | os.PathLike[str], format_names: str = "") -> InputCont
 def read_bytes(chunks: Iterator[bytes]) -> Iterator[Block]:
     """Decode audio that arrives in chunks and cannot be rewound, such as a stream or a pipe."""
     kind, chunks = formats.sniff(chunks)
-    parts = formats.ogg_links(chunks) if kind == "ogg" else [chunks]
-    return _not_empty(block for part in parts for block in _read_piped(part, kind))
+    return _not_empty(_read_ogg(chunks) if kind == "ogg" else _read_piped(chunks, kind))
 
 
 def open_pipe(url: str, format_name: str | None = None, **options: str) -> InputContainer:
@@ -244,32 +245,46 @@ def _read_track(container: InputContainer, track: AudioStream) -> Iterator[Block
 def _track_with_sound(container: InputContainer, tracks: list[AudioStream]) -> AudioStream:
     """The first of `tracks` that is not silent. Broadcast files often leave some empty."""
     with_sound: dict[int, float] = {}
+    searched = 0
     with contextlib.suppress(av.FFmpegError):
         for packet in container.demux(*tracks):
             now = float((packet.pts or 0) * (packet.time_base or 0))
             with contextlib.suppress(av.FFmpegError):
                 for frame in packet.decode():
                     assert isinstance(frame, av.AudioFrame)
-                    if np.abs(_as_block(frame).samples).max() > _SOUND_PEAK:
+                    samples = _as_block(frame).samples
+                    searched += samples.size
+                    if np.abs(samples).max() > _SOUND_PEAK:
                         with_sound.setdefault(packet.stream.index, now)
             waited = now - min(with_sound.values(), default=now)
-            if tracks[0].index in with_sound or waited > _TRACK_SEARCH_SECONDS:
+            is_over = waited > _TRACK_SEARCH_SECONDS or searched > _TRACK_SEARCH_SAMPLES
+            if tracks[0].index in with_sound or is_over:
                 break
     return next((track for track in tracks if track.index in with_sound), tracks[0])
+
+
+def _read_ogg(chunks: Iterator[bytes]) -> Iterator[Block]:
+    seconds = 0.0
+    for count, link in enumerate(formats.ogg_links(chunks)):
+        if count > _MAX_EMPTY_OGG_LINKS + seconds:  # each link costs time, however small it is
+            raise AudioError("it is a chain of Ogg tracks that hold almost no audio")
+        for block in _read_piped(link, "ogg"):
+            seconds += block.seconds
+            yield block
 
 
 def _read_piped(chunks: Iterator[bytes], kind: str | None) -> Iterator[Block]:
     # Small reads, because what FFmpeg has read ahead is lost when the slow way takes over.
     options = LIVE_OPTIONS | {"blocksize": "2048"}
-    with piped(chunks) as url:
-        try:
-            if kind in ("mp3", "aac", "ogg"):
-                with contextlib.suppress(av.PatchWelcomeError):
-                    yield from _whole_seconds(url, kind, options)
-                    return
-            yield from _read_pipe_by_frames(url, "mp3" if kind == "mp2" else kind)
-        except av.FFmpegError:
-            pass  # a pipe's writer may stop at any byte
+    with piped(chunks) as url, contextlib.suppress(av.FFmpegError):
+        if kind in ("mp3", "aac", "ogg"):
+            try:
+                yield from _whole_seconds(url, kind, options)
+            except av.PatchWelcomeError:
+                yield from _read_pipe_by_frames(url, kind)
+        else:
+            yield from _read_pipe_by_frames(url, "mp3" if kind == "mp2" else None)
+    # An error at the end is only a cut-off frame, since a pipe's writer may stop at any byte.
     if next(chunks, None):
         raise AudioError("a part of it is too damaged to decode")
 

@@ -19,6 +19,8 @@ _SNIFF_BYTES = (12, 1000, 2000, 3000, 4500, 7000, 11_000, 16_000)
 _LAYER_3 = 2  # in the second byte of an MPEG audio frame
 _OGG_HEADER_BYTES = 27
 _OGG_FIRST_PAGE = 2
+_NEGLIGIBLE_BYTES = 1 << 15
+_MAX_METADATA_BYTES = 64 << 20
 _TRAILING_TAGS = (b"ID3", b"TAG", b"APETAGEX")
 
 
@@ -122,7 +124,7 @@ def has_stale_length(file: IO[bytes]) -> bool:
         if name == b"data" and header[12:16] == b"ds64":  # RF64 keeps the real length there
             size = int.from_bytes(header[28:36], order)
         position += 8 + size + size % 2
-        if position + 1024 > file_size:
+        if position + _NEGLIGIBLE_BYTES > file_size:
             return False
         if name in (b"data", b"SSND"):
             break
@@ -130,12 +132,11 @@ def has_stale_length(file: IO[bytes]) -> bool:
         return False
     file.seek(position - size % 2)
     after = file.read(9)
+    room = min(file_size - position, _MAX_METADATA_BYTES)
+
+    def is_metadata(rest: bytes) -> bool:
+        is_chunk = re.match(rb"(?!RIFF)[\w ]{4}", rest) and int.from_bytes(rest[4:8], order) <= room
+        return bool(is_chunk) or rest.startswith(_TRAILING_TAGS)
+
     # Some writers leave out the byte that pads an odd length.
-    return not any(
-        rest.startswith(_TRAILING_TAGS)
-        or (
-            re.match(rb"[\w ]{4}", rest)
-            and position + int.from_bytes(rest[4:8], order) <= file_size
-        )
-        for rest in (after, after[size % 2 :])
-    )
+    return not (is_metadata(after) or is_metadata(after[size % 2 :]))

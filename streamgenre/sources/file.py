@@ -9,6 +9,7 @@ from pathlib import Path
 
 from streamgenre.analysis.analyzer import SECONDS_PER_CALL
 from streamgenre.audio.decode import CHUNK_BYTES, Block, NotAudioError, read_bytes, read_file
+from streamgenre.audio.ring import SecondCutter
 from streamgenre.config.settings import SourceSettings
 from streamgenre.config.values import redacted
 from streamgenre.errors import AudioError
@@ -40,13 +41,11 @@ def play(settings: SourceSettings, feed: Feed, *, fast: bool, repeat: bool = Fal
         blocks = itertools.chain.from_iterable(map(read_file, itertools.repeat(path)))
     due = time.monotonic()
     try:
-        for block in blocks:
-            if block.samples.shape[1] < block.sample_rate:
-                continue
+        for second in SecondCutter().cut(blocks):
             due += 1
             if feed.stopped.wait(0 if is_stdin or fast else max(0, due - time.monotonic())):
                 return
-            feed.put(block, ring_seconds=SECONDS_PER_CALL if fast else 2, timeout=None)
+            feed.put(second, ring_seconds=SECONDS_PER_CALL if fast else 2, timeout=None)
     except AudioError as error:
         feed.fail(str(error))
     finally:

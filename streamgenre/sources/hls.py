@@ -1,6 +1,5 @@
 """Plays HLS: follows one variant's playlist, and decodes its segments in order."""
 
-import contextlib
 import math
 import re
 import threading
@@ -25,7 +24,7 @@ from streamgenre.audio.pipe import piped
 from streamgenre.audio.tags import decode_text
 from streamgenre.errors import AudioError
 from streamgenre.sources import playlists
-from streamgenre.sources.http_client import HttpClient, describe, read_whole
+from streamgenre.sources.http_client import NO_DATA, HttpClient, describe, read_whole
 
 _MAX_SEGMENT_BYTES = 64 << 20
 _MAX_VARIANTS = 8
@@ -92,12 +91,12 @@ class Hls:
         self._decoder: AudioCodecContext | None = None
         self._decoder_format: tuple[object, ...] = ()
 
-    def play(self, url: str, final_url: str, playlist: str) -> Iterator[Block]:
-        """Play the playlist that `url` gave, until every variant has failed or ended."""
-        return to_blocks(self._frames(variant_urls(playlist, final_url) or [url]))
+    def play(self, playlist: str, url: str) -> Iterator[Block]:
+        """Play the playlist that came from `url`, until every variant has failed or ended."""
+        return to_blocks(self._frames(variant_urls(playlist, url)[:_MAX_VARIANTS] or [url]))
 
     def _frames(self, variants: list[str]) -> Iterator[av.AudioFrame]:
-        for url in variants[:_MAX_VARIANTS]:
+        for url in variants:
             try:
                 yield from self._follow(url, may_fail_over=url != variants[-1])
                 return
@@ -111,8 +110,9 @@ class Hls:
         problem = ""
         while not self._stopped.is_set():
             loaded_at = time.monotonic()
-            content, final_url = self._download(Resource(url), playlists.MAX_BYTES)
-            segments, ended = parse_segments(decode_text(content), final_url)
+            # After a redirect, the new URL is kept, since the old one may open another session.
+            content, url = self._download(Resource(url), playlists.MAX_BYTES)
+            segments, ended = parse_segments(decode_text(content), url)
             for segment in self._position.new_segments(segments, ended=ended):
                 advanced_at, self._position.next_number = loaded_at, segment.number + 1
                 try:
@@ -162,8 +162,11 @@ class Hls:
 
     def _download(self, resource: Resource, max_bytes: int) -> tuple[bytes, str]:
         """The content and its final URL. A CDN may list a file just before it has it."""
-        with contextlib.suppress(Exception):
+        try:
             return self._download_once(resource, max_bytes)
+        except Exception as error:
+            if describe(error) == NO_DATA:  # a second wait would use up the audio in hand
+                raise
         self._stopped.wait(_RETRY_SECONDS)
         return self._download_once(resource, max_bytes)
 

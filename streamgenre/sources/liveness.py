@@ -11,7 +11,7 @@ from streamgenre.audio.decode import Block
 
 _REMEMBERED_SECONDS = 3600
 _MAX_OVERLAP_SECONDS = 60
-_BURST_WAIT_SECONDS = 0.5
+_BURST_WAIT_SECONDS = 1.5  # a connection's burst is over once we have waited this long in all
 _SILENCE = 0
 _FINGERPRINT_SAMPLES = 16
 _WEIGHTS = np.uint64(0x9E3779B97F4A7C15) ** np.arange(1, _FINGERPRINT_SAMPLES + 1, dtype=np.uint64)
@@ -32,7 +32,7 @@ class ReplayFilter:
 
     def __init__(self) -> None:
         self._is_frozen = self._has_new_audio = False
-        self._in_burst = True
+        self._waited_seconds = 0.0
         # Each of these holds one fingerprint for each second.
         self._connection, self._last_connection = array("Q"), array("Q")
         self._recent: deque[int] = deque(maxlen=_MAX_OVERLAP_SECONDS)
@@ -44,13 +44,14 @@ class ReplayFilter:
         fingerprint, index = _fingerprint(samples), len(self._connection)
         if index < _REMEMBERED_SECONDS:
             self._connection.append(fingerprint)
-        if waited_seconds > _BURST_WAIT_SECONDS and index:  # the first also waits for the probe
-            self._in_burst = False
+        if index:  # the first second also waits for the decoder to open
+            self._waited_seconds += waited_seconds
+        in_burst = self._waited_seconds < _BURST_WAIT_SECONDS
         is_as_last_time = fingerprint in self._last_connection[index : index + 1]
         self._is_frozen &= is_as_last_time
-        if self._is_frozen or (self._in_burst and is_as_last_time):
+        if self._is_frozen or (in_burst and is_as_last_time):
             return False
-        may_overlap = self._in_burst and index < len(self._before_break)
+        may_overlap = in_burst and index < len(self._before_break)
         if may_overlap and _contains_any(samples, self._before_break):
             return False
         self._recent.append(fingerprint)
@@ -66,7 +67,7 @@ class ReplayFilter:
             self._last_connection = sent
         was_replay = self._is_frozen or not self._has_new_audio
         self._connection, self._before_break = array("Q"), list(self._recent)
-        self._in_burst, self._has_new_audio = True, False
+        self._waited_seconds, self._has_new_audio = 0.0, False
         return was_replay
 
 

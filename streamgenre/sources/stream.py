@@ -8,6 +8,7 @@ from pathlib import Path
 
 from streamgenre.audio.decode import Block, read_bytes
 from streamgenre.audio.formats import read_at_least
+from streamgenre.audio.ring import SecondCutter
 from streamgenre.audio.tags import decode_text
 from streamgenre.config.settings import SourceSettings
 from streamgenre.config.values import is_path
@@ -97,7 +98,7 @@ class Stream:
         self._set_title("")
         position = self._hls_positions.setdefault(turn, hls.Position())
         player = hls.Hls(client, position, self._feed.stopped)
-        self._deliver(player.play(url, response.url, text), _HLS_BURST_SECONDS, numbered=True)
+        self._deliver(player.play(text, response.url), _HLS_BURST_SECONDS, numbered=True)
         return []
 
     def _decode(self, response: Response, chunks: Iterator[bytes]) -> Iterator[Block]:
@@ -128,16 +129,13 @@ class Stream:
         """Put one connection's live seconds into the feed. `numbered` audio cannot be a replay."""
         self._waiting_since = since = time.monotonic()
         try:
-            for block in blocks:
+            for second in SecondCutter().cut(blocks):
                 now, self._waiting_since = time.monotonic(), None
                 # In a steady stream the next second is a second away. Letting the kernel gather
                 # most of it saves two wake-ups in three.
                 self._rest_until = now + _REST_SECONDS if now - since > _REST_SECONDS else 0
-                # A remainder would delay every later second.
-                if block.samples.shape[1] == block.sample_rate and (
-                    numbered or self._fast or self._replays.accept(block, now - since)
-                ):
-                    self._put(block, max_burst)
+                if numbered or self._fast or self._replays.accept(second, now - since):
+                    self._put(second, max_burst)
                 if self._feed.stopped.is_set():
                     return
                 self._waiting_since = since = time.monotonic()

@@ -213,11 +213,23 @@ def test_a_wav_past_4_gib_goes_on_after_its_overflowed_length(tmp_path):
     assert [block.seconds for block in itertools.islice(read_file(file), 9)] == [1] * 9
 
 
-@pytest.mark.parametrize("tail", [b"id3 " + (5000).to_bytes(4, "little"), b"ID3\3\0\0\0\0"])
+@pytest.mark.parametrize("tail", [b"id3 " + (50_000).to_bytes(4, "little"), b"ID3\3\0\0\0\0"])
 def test_what_follows_a_wav_s_audio_is_not_played(tail, tmp_path):
     file = audio.write_wav(tmp_path / "a.wav", audio.tone(500, 2))
-    file.write_bytes(file.read_bytes() + tail + b"\x55" * 5000)
+    file.write_bytes(file.read_bytes() + tail + b"\x55" * 50_000)
     assert seconds_of(file) == 2
+
+
+def test_wav_files_joined_with_cat_are_read_whole(tmp_path):
+    file = audio.write_wav(tmp_path / "a.wav", audio.tone(500, 2))
+    file.write_bytes(file.read_bytes() * 2)
+    assert seconds_of(file) == pytest.approx(4, abs=0.01)
+
+
+def test_a_chain_of_empty_ogg_links_is_refused_early():
+    link = DEMO.read_bytes()
+    with pytest.raises(AudioError, match="almost no audio"):
+        list(read_bytes(itertools.repeat(link[: link.index(b"OggS", 100)])))
 
 
 def test_an_aiff_whose_header_was_never_updated_is_refused(music_wav, tmp_path):

@@ -161,6 +161,24 @@ def test_a_live_playlist_that_ends_is_not_replayed(site, listen):
     assert heard(listener) == [0, 1, 2]
 
 
+def test_one_connection_serves_many_requests(site, listen):
+    def kept_alive(content):
+        def respond(request):
+            ports.add(request.client_address[1])
+            request.close_connection = False
+            request.send(content, status="HTTP/1.1 200 OK", content_length=len(content))
+
+        return respond
+
+    ports = set()
+    site.files["live"] = media(0, 1, 2, END)
+    site.files = {name: kept_alive(content) for name, content in site.files.items()}
+    site.files["2"] = lambda request: request.hang()
+    listen(f"{site.url}/live")
+    until(lambda: site.requests and site.requests[-1][0] == "/2")
+    assert len(ports) == 1
+
+
 def test_a_cookie_from_the_master_playlist_is_sent_on(site, listen):
     def guarded(request):
         if request.headers["Cookie"] != "pass=1":

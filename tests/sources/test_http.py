@@ -70,6 +70,11 @@ def test_each_ogg_track_has_its_own_settings(codec, serve, listen, tmp_path):
     assert max(np.abs(second.samples).max() for second in listener.seconds) < 0.16
 
 
+def test_no_audio_is_lost_between_ogg_tracks(serve, listen, tmp_path):
+    links = [encoded_tone(tmp_path / "a.ogg", 500, 1.6) for _ in range(4)]
+    listen(serve(lambda request: request.send(b"".join(links))).url).wait_for(6)
+
+
 @pytest.mark.parametrize("encoding", ["latin-1", "utf-8"])
 def test_titles_need_no_setting(encoding, serve, listen, mp3):
     framed = with_titles(mp3, 4000, ["Beyoncé".encode(encoding)])

@@ -11,7 +11,7 @@ import pytest
 
 from streamgenre.config.settings import SourceSettings
 from streamgenre.sources.feed import Feed
-from streamgenre.sources.stream import Stream
+from streamgenre.sources.stream import REPLAYING, TOO_SLOW, Stream
 from tests.support.audio import ffmpeg
 from tests.support.commands import streamgenre
 from tests.support.waiting import until
@@ -54,6 +54,33 @@ def test_a_stalled_stream_goes_unavailable_and_comes_back(when, serve, run, hear
     assert [x["active"] for x in heard.objects("bad/event")] == [True, False]
     positions = [estimate["end_seconds"] for estimate in heard.objects("good/estimate")]
     assert positions == list(range(3, len(positions) + 3))
+
+
+def test_only_new_audio_in_real_time_counts_as_live(serve, run, heard, music_mp3, tmp_path):
+    mp3 = music_mp3.read_bytes()
+    silence = ffmpeg("-f", "lavfi", "-i", "anullsrc", "-t", 9, "-b:a", "64k", tmp_path / "a.mp3")
+
+    def respond(request):
+        request.begin(content_type="audio/mpeg")
+        if request.path == "/frozen":
+            request.wfile.write(mp3[: 8 * MP3_BYTES_PER_SECOND])
+            request.hang()
+        elif request.path == "/slow":
+            request.pace(mp3, MP3_BYTES_PER_SECOND // 4, burst_seconds=16)
+        else:  # a working station that is silent, on a link that keeps dropping
+            request.pace(silence.read_bytes(), MP3_BYTES_PER_SECOND, burst_seconds=2)
+
+    def losses(name):
+        return [x for x in heard.objects(f"{name}/event") if x["kind"] == "source_lost"]
+
+    url = serve(respond).url
+    daemon = run(*(f"{name}={url}/{name}" for name in ("frozen", "slow", "silent")))
+    until(lambda: losses("slow"), 90)
+    assert [(x["active"], x["message"]) for x in losses("slow")] == [(True, TOO_SLOW)]
+    assert [x["active"] for x in losses("frozen")] == [True]
+    assert daemon.metric("audio_seconds_total", source="frozen") <= 8
+    assert f"frozen: {REPLAYING}" in daemon.log
+    assert (losses("silent"), heard.last("silent/alarm/dead_air")) == ([], "on")
 
 
 def test_the_pause_between_tries_never_grows_past_two_seconds(serve, monkeypatch):

@@ -58,7 +58,10 @@ class Target:
 
     def send(self, title: str, body: str, notify_type: str = "info") -> str:
         """Blocks until the target answers. Returns what went wrong, if anything did."""
-        result = self._apprise.notify(body, title, notify_type, body_format="text")
+        try:
+            result = self._apprise.notify(body, title, notify_type, body_format="text")
+        except Exception as error:  # its thread must live on, and a traceback might quote the URL
+            return f"Apprise failed with {type(error).__name__}"
         if result:
             return ""
         # Apprise's own words may quote the URL, so only their gist is passed on.

@@ -12,6 +12,7 @@ import subprocess
 import sys
 import termios
 import urllib.request
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pytest
@@ -154,6 +155,30 @@ def test_a_second_daemon_is_refused_and_a_locked_ledger_is_not_passed_over(
         other.execute("BEGIN EXCLUSIVE")
         assert daemon.stop() == 1
     assert "locked" in daemon.log
+
+
+def test_a_quick_restart_and_a_replay_leave_one_row_for_each_second(
+    run, heard, serve, music_mp3, music_wav, tmp_path
+):
+    def stream(request):
+        request.begin(Content_Type="audio/mpeg")
+        request.pace(music_mp3.read_bytes() * 3, 8000, burst_seconds=12)
+
+    state, url = ("--state-dir", tmp_path / "shared"), serve(stream).url
+    for is_second in (False, True):
+        daemon = run(f"studio={url}", *state, "--json")
+        if is_second:
+            replay = run(f"studio={music_wav}", "--fast", *state, "--node", "replay")
+            assert replay.process.wait() == 0
+        until(lambda daemon=daemon: len(daemon.estimates()) > 12)
+        assert daemon.stop() == 0
+    stopped = datetime.now(UTC)
+    report = streamgenre("report", "--segments", "--json", "--source", "studio", *state).stdout
+    rows = [x for x in json.loads(report) if x["state"] == "music"]
+    edges = [datetime.fromisoformat(x[edge]) for x in rows for edge in ("start", "end")]
+    assert edges == sorted(edges)
+    assert edges[-1] <= stopped + timedelta(seconds=2)
+    assert sum(x["seconds"] for x in rows) >= 15
 
 
 def test_a_recording_that_fails_raises_an_alarm_and_stops_nothing(

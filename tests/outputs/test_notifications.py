@@ -2,6 +2,7 @@ import email
 import email.policy
 import json
 import logging
+import ssl
 import time
 from datetime import datetime
 from zoneinfo import ZoneInfo
@@ -148,6 +149,26 @@ def test_a_sources_own_target_hears_only_of_it_and_a_new_one_of_what_stands(noti
     until(lambda: own.finished)
     assert engineer.titles == ["Alarm: clipping on a"]
     assert everyone.titles == ["Alarm: clipping on a, b"]
+
+
+def test_a_mail_server_or_webhook_with_an_untrusted_certificate_gets_nothing(
+    config, serve, certificate, cleanup
+):
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(*certificate)
+    box, web = Mailbox(), serve(lambda request: request.send(b""), certificate)
+    controller = Controller(
+        box, hostname="127.0.0.1", port=box.port, ready_timeout=30, tls_context=context
+    )
+    controller.start()
+    cleanup.callback(controller.stop)
+    urls = [box.url.replace("mailto:", "mailtos:"), web.url.replace("http", "json")]
+    urls.append(urls[0] + "&verify=no")
+    *checking, trusting = make_targets(load_settings(config(f"notify = {urls}")))
+    assert all(target.send("title", "body") for target in checking)
+    assert box.mails == web.requests == []
+    assert trusting.send("title", "body") == ""
+    assert len(box.mails) == 1
 
 
 def test_the_heartbeat_keeps_its_interval_and_follows_no_redirect(serve, caplog):

@@ -43,6 +43,16 @@ def test_alarms_are_grouped_repeated_and_cleared():
     assert outbox.due_at is None
 
 
+def test_an_alarm_that_was_only_abandoned_is_never_called_cleared():
+    outbox, other = Outbox(repeat_seconds=0), DEAD._replace(source="stream")
+    for notice in (DEAD, other, ended(DEAD), ended(other)._replace(abandoned=True)):
+        outbox.add(notice, 0)
+    assert deliver(outbox, 9)[1:] == [
+        (2, "Cleared", ["studio"]),
+        (2, "No longer monitored", ["stream"]),
+    ]
+
+
 def test_repeats_can_be_switched_off():
     outbox = Outbox(repeat_seconds=0)
     outbox.add(DEAD, 0)

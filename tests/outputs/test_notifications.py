@@ -171,6 +171,12 @@ def test_a_mail_server_or_webhook_with_an_untrusted_certificate_gets_nothing(
     assert len(box.mails) == 1
 
 
+def test_a_server_that_is_slow_to_answer_is_not_taken_for_a_failure(config, serve):
+    server = serve(lambda request: time.sleep(4.5) or request.send(b""))
+    [target] = make_targets(load_settings(config(f"notify = 'json{server.url[4:]}'")))
+    assert target.send("title", "body") == ""
+
+
 def test_the_heartbeat_keeps_its_interval_and_follows_no_redirect(serve, caplog):
     elsewhere = serve(lambda request: request.send(b""))
     server = serve(lambda request: request.begin("HTTP/1.0 302 Found", Location=elsewhere.url))

@@ -24,7 +24,8 @@ _PROGRAMME_CHECKS: dict[str, Callable[[], faults.Check]] = {
     DROPOUTS: faults.Dropouts,
     LOW_LEVEL: faults.LowLevel,
 }
-_CHECKS = _PROGRAMME_CHECKS | {
+_CHECKS: dict[str, Callable[[], faults.Check]] = {
+    **_PROGRAMME_CHECKS,
     "channel_dead": faults.ChannelDead,
     "phase_reversed": faults.PhaseReversed,
     "clipping": faults.Clipping,

@@ -49,7 +49,9 @@ class LoopDetector:
         self._until_search = _SEARCH_SECONDS
         self._recent: deque[Floats] = deque()
         self._differences: deque[float] = deque(maxlen=60)
-        self._forget()
+        self._period = 0  # in samples, or 0 for none
+        self._seconds, self._power = 0.0, 0.0
+        self._misses = 0
 
     def update(self, mono: Floats, *, lenient: bool = False) -> float:
         """For how many seconds the audio has repeated, or 0 if this second is no repeat.
@@ -95,8 +97,7 @@ class LoopDetector:
         return min(_MAX_DIFFERENCE, _CLEAN_DIFFERENCE + _TIMES_USUAL * usual)
 
     def _forget(self) -> None:
-        self._period = 0  # in samples, or 0 for none
-        self._seconds, self._misses, self._power = 0.0, 0, 1e-12
+        self._period, self._seconds, self._power, self._misses = 0, 0.0, 0.0, 0
         self._differences.clear()
         self._recent.clear()
 
@@ -110,7 +111,7 @@ class LoopDetector:
         pair = np.concatenate([self._recent[-1 - back], self._recent[-back]])
         now, earlier = _spectra(self._recent[-1]), _spectra(pair[-lag % SAMPLE_RATE :])
         # Turning each frequency's phase makes up for the rounding of the period.
-        turn = np.vecdot(earlier, now, axis=0)
+        turn = np.vecdot(earlier.T, now.T)
         residual = _cell_powers(now - earlier * (turn / (np.abs(turn) + 1e-20)))
         powers = _cell_powers(now) + _cell_powers(earlier)
         # Faint cells, and pauses in the loop, hold noise that does not repeat.
@@ -163,6 +164,6 @@ def _spectra(audio: Floats) -> np.ndarray:
 
 
 def _cell_powers(spectra: np.ndarray) -> np.ndarray:
-    groups = spectra.reshape(_FRAMES // _CELL_FRAMES, _CELL_FRAMES, -1)
-    powers: np.ndarray = np.vecdot(groups, groups, axis=1).real.reshape(-1, _CELL_BINS).sum(1)
+    groups = spectra.reshape(_FRAMES // _CELL_FRAMES, _CELL_FRAMES, -1).mT
+    powers: np.ndarray = np.vecdot(groups, groups).real.reshape(-1, _CELL_BINS).sum(1)
     return powers

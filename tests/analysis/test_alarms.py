@@ -156,6 +156,13 @@ def test_a_beat_with_a_fill_every_sixteen_bars_is_not_stuck():
     assert changes(looped(2, 150) + fills) == []
 
 
+def test_a_difference_that_a_codec_could_make_is_music_if_it_is_rare_or_never_lets_up():
+    beat, other = np.resize(hiss(2, -20), 100 * RATE), hiss(100, -20, 1)
+    assert changes(beat + 0.5 * other * (clock(100) % 20 > 18)) == []
+    assert changes(beat + 0.42 * other) == []
+    assert changes(beat + 0.2 * other)[0][1] == "stuck"
+
+
 @pytest.mark.parametrize("hertz", [50, 60, 220])
 def test_hum_is_no_programme_even_if_the_model_takes_it_for_music(hertz):
     hum = sum(audio.tone(hertz * n, 100, RATE, 0.05 / n) for n in (1, 3, 5))

@@ -121,8 +121,6 @@ def _try_input(source_input: str, highest_channel: int) -> None:
     stream.close()
 
 
-try_input_apart = try_input_in_subprocess
-
 if __name__ == "__main__":
     try:
         _try_input(sys.argv[1], int(sys.argv[2]))

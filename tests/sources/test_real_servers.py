@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import signal
+import socket
 import subprocess
 import tempfile
 import urllib.request
@@ -11,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.audio import ffmpeg
+from tests.support.audio import encoded_tone, ffmpeg
 from tests.support.needs import program
 from tests.support.waiting import free_port, listening, until
 
@@ -19,8 +20,7 @@ from tests.support.waiting import free_port, listening, until
 @pytest.fixture
 def spawn(cleanup):
     def start(name, *arguments):
-        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-        process = subprocess.Popen([program(name), *map(str, arguments)], **quiet)
+        process = subprocess.Popen([program(name), *map(str, arguments)])
         cleanup.callback(process.wait)
         cleanup.callback(process.kill)
         return process
@@ -31,7 +31,7 @@ def spawn(cleanup):
 @pytest.fixture
 def encode(spawn, music_wav):
     return lambda *output: spawn(
-        "ffmpeg", "-nostdin", "-re", "-stream_loop", -1, "-i", music_wav, *output
+        "ffmpeg", "-nostdin", "-v", "warning", "-re", "-stream_loop", -1, "-i", music_wav, *output
     )
 
 
@@ -41,9 +41,9 @@ def icecast(spawn, cleanup):
     cleanup.callback(shutil.rmtree, folder)
     folder.chmod(0o777)
     owner = "<changeowner><user>nobody</user><group>nogroup</group></changeowner>"
+    # By default Icecast drops an encoder that a busy machine holds up for 10 s.
     (folder / "icecast.xml").write_text(f"""<icecast>
-        <limits><sources>4</sources></limits>
-        <mount type="default"><charset>UTF-8</charset></mount>
+        <limits><sources>4</sources><source-timeout>120</source-timeout></limits>
         <authentication><source-password>pass</source-password></authentication>
         <listen-socket><port>{port}</port><bind-address>127.0.0.1</bind-address></listen-socket>
         <paths><logdir>{folder}</logdir><webroot>{folder}</webroot><adminroot>{folder}</adminroot></paths>
@@ -80,6 +80,24 @@ def test_icecast_with_mp3_aac_and_ogg(icecast, encode, run, heard):
     login = {"Authorization": "Basic c291cmNlOnBhc3M="}
     urllib.request.urlopen(urllib.request.Request(update, headers=login)).close()
     until(lambda: heard.last("mp3/title") == "Björk")
+
+
+def test_icecast_with_vorbis_tracks_of_different_quality(icecast, listen, tmp_path):
+    def track(hertz, quality):
+        return encoded_tone(tmp_path / "a.ogg", hertz, 4, "-c:a", "libvorbis", "-q:a", quality)
+
+    host, _, port = icecast.partition(":")
+    with socket.create_connection((host, port)) as source:
+        login = "Authorization: Basic c291cmNlOnBhc3M="
+        source.sendall(f"PUT /a HTTP/1.1\r\n{login}\r\nContent-Type: audio/ogg\r\n\r\n".encode())
+        assert b"200" in source.recv(100)
+        source.sendall(track(400, 3))
+        listener = listen(f"http://{icecast}/a")
+        until(lambda: listener.seconds)
+        source.sendall(track(800, 6) + track(600, 1))
+        until(lambda: 600 in listener.pitches())
+    assert listener.pitches().count(800) >= 3
+    assert max(abs(second.samples).max() for second in listener.seconds) < 0.16
 
 
 @pytest.mark.parametrize("segments", ["mpegts", "fmp4"])

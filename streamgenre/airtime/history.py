@@ -160,7 +160,8 @@ def histories(ledger: Ledger) -> list[History]:
     for key in keys:
         plain = key.removeprefix(REPLAY_PREFIX)
         name = key if plain in keys or plain in registered else plain
-        node, kind, since = registered.get(key, Registration("", "live", now))
+        of_format_1 = Registration("", "trial" if key == "demo" else "live", now)
+        node, kind, since = registered.get(key, of_format_1)
         first, last = ledger.first_start(key), ledger.last_end(key)
         if first is None or last is None:  # it has only alarms
             first = last = since
@@ -172,14 +173,16 @@ def histories(ledger: Ledger) -> list[History]:
     return sorted(found, key=lambda history: history.name)
 
 
-def select(ledger: Ledger, names: Sequence[str] | None) -> list[History]:
+def select(known: Sequence[History], names: Sequence[str] | None) -> list[History]:
     """The named sources, or by default all but the replays that could mislead."""
-    if not (known := histories(ledger)):
-        raise LedgerError(f"{ledger.path}: nothing has been recorded yet")
+    if not known:
+        raise LedgerError("the ledger is empty: nothing has been recorded yet")
     if not names:
-        distinct = [x for x in known if not x.name.startswith(REPLAY_PREFIX)]
-        has_live = any(x.kind == "live" for x in known)
-        return [x for x in distinct if not (has_live and x.kind == "trial")] or known
+        if not any(x.kind == "live" for x in known):
+            return list(known)
+        # What release 0.1.0 logged has no node, and is always shown.
+        shown = (x for x in known if x.kind != "trial" or not x.node)
+        return [x for x in shown if not x.name.startswith(REPLAY_PREFIX)]
     by_name = {x.key: x for x in known} | {x.name: x for x in known}
     for name in names:
         if name not in by_name:

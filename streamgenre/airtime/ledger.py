@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
-from streamgenre.airtime.spans import without
+from streamgenre.airtime.spans import FOREVER, without
 from streamgenre.analysis.segments import Segment
 from streamgenre.errors import LedgerError
 
@@ -57,7 +57,6 @@ WITH RECURSIVE keys (key) AS (
     UNION ALL SELECT (SELECT min(source) FROM {table} WHERE source > key) FROM keys
     WHERE key IS NOT NULL
 ) SELECT key FROM keys WHERE key IS NOT NULL"""
-_FOREVER = 1 << 62
 
 
 class Alarm(NamedTuple):
@@ -130,11 +129,11 @@ class Ledger:
         query = "SELECT start, end FROM retirements WHERE source = ? ORDER BY start"
         return self._db.execute(query, (key,)).fetchall()
 
-    def first_start(self, key: str, after: int = -_FOREVER) -> int | None:
+    def first_start(self, key: str, after: int = -FOREVER) -> int | None:
         query = "SELECT start FROM segments WHERE source = ? AND end > ? ORDER BY end LIMIT 1"
         return next((start for (start,) in self._db.execute(query, (key, after))), None)
 
-    def last_end(self, key: str, until: int = _FOREVER) -> int | None:
+    def last_end(self, key: str, until: int = FOREVER) -> int | None:
         query = "SELECT max(end) FROM segments WHERE source = ? AND end <= ?"
         end: int | None = self._db.execute(query, (key, until)).fetchone()[0]
         return end
@@ -224,7 +223,7 @@ class Ledger:
     def _add_new_seconds(self, key: str, segments: Sequence[Segment]) -> int:
         counts: defaultdict[tuple[int, str, str], np.ndarray]
         counts = defaultdict(lambda: np.zeros(QUARTERS_PER_DAY, COUNT_TYPE))
-        reached, added = self.last_end(key) or -_FOREVER, 0
+        reached, added = self.last_end(key) or -FOREVER, 0
         if segments:
             revive = "UPDATE retirements SET end = max(start, ?) WHERE source = ? AND end IS NULL"
             self._db.execute(revive, (segments[0].start, key))

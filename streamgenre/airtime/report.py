@@ -12,7 +12,7 @@ from streamgenre import tables
 from streamgenre.airtime import periods
 from streamgenre.airtime.history import History, plays
 from streamgenre.airtime.shares import STATES, Shares, shares_of
-from streamgenre.airtime.spans import Span, merged, within
+from streamgenre.airtime.spans import FOREVER, Span, merged, within
 
 Content = Literal["shares", "segments", "alarms", "plays"]
 
@@ -21,7 +21,6 @@ _HEADERS = {
     "alarms": ("source", "kind", "start", "end", "duration_seconds", "ending", "message"),
     "plays": ("source", "start", "end", "seconds", "genre", "title"),
 }
-_FOREVER = 1 << 62
 
 
 class Report:
@@ -40,8 +39,8 @@ class Report:
     ) -> None:
         self.sources, self.asked, self.period = sources, span, period
         self.zone, self.daypart = zone, daypart
-        start = -_FOREVER if span[0] is None else span[0]
-        end = _FOREVER if span[1] is None else span[1]
+        start = -FOREVER if span[0] is None else span[0]
+        end = FOREVER if span[1] is None else span[1]
         self.extent = merged(x for source in sources for x in source.extent(start, end))
         self._limits = (start, self.extent[-1][1] if self.extent else start)
         self.counted = daypart.spans(self.extent, zone) if daypart else self.extent

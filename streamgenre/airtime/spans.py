@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator
 
 Span = tuple[int, int]
 
+FOREVER = 1 << 62  # stands for an open end
+
 
 def without(spans: Iterable[Span], holes: Iterable[Span]) -> Iterator[Span]:
     """What is left of the spans outside the holes. Both are in order of their starts."""

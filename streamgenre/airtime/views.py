@@ -3,6 +3,7 @@
 Each function opens the ledger in `folder`, the state directory, and may raise LedgerError.
 """
 
+import dataclasses
 import time
 from collections.abc import Iterable
 from datetime import tzinfo
@@ -11,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from streamgenre.airtime import periods
-from streamgenre.airtime.history import histories, plays, select
-from streamgenre.airtime.ledger import FILE_NAME, Ledger
+from streamgenre.airtime.history import History, histories, plays, select
+from streamgenre.airtime.ledger import FILE_NAME, REPLAY_PREFIX, Ledger
 from streamgenre.airtime.shares import shares_of
 from streamgenre.airtime.spans import merged
 from streamgenre.analysis.segments import Segment
@@ -36,7 +37,7 @@ def sources(folder: Path) -> list[dict[str, Any]]:
                 "retired": x.retired,
                 "replay": x.kind != "live",
             }
-            for x in histories(ledger)
+            for x in _sources(ledger)
         ]
 
 
@@ -47,7 +48,7 @@ def last_hour(folder: Path) -> dict[str, Any]:
     segments, alarms, nodes = {}, {}, {}
     if (folder / FILE_NAME).exists():
         with Ledger(folder) as ledger:
-            for source in histories(ledger):
+            for source in _sources(ledger):
                 if own := _objects(source.segments(hour)):
                     segments[source.name] = own
                 alarms[source.name] = [alarm._asdict() for alarm in source.alarms(hour)]
@@ -59,7 +60,7 @@ def span(folder: Path, name: str, start: int, end: int, zone: tzinfo | None) -> 
     """All that is known about one source in a span, such as a day."""
     whole = [(start, end)]
     with Ledger(folder) as ledger:
-        (source,) = select(ledger, [name])
+        (source,) = select(_sources(ledger), [name])
         segments, alarms = list(source.segments(whole)), source.alarms(whole)
         hours = shares_of(source, list(pairwise(periods.edges(start, end, "hour", zone))), whole)
     parts = recorded_parts(recordings_folder(folder), source.key, start, end)
@@ -82,8 +83,17 @@ def span(folder: Path, name: str, start: int, end: int, zone: tzinfo | None) -> 
 def clip(folder: Path, name: str, start: int, end: int) -> Clip:
     """A source's recorded audio. Raises AudioError if the span has none."""
     with Ledger(folder) as ledger:
-        (source,) = select(ledger, [name])
+        (source,) = select(_sources(ledger), [name])
     return Clip(recordings_folder(folder), source.key, start, end)
+
+
+def _sources(ledger: Ledger) -> list[History]:
+    """Release 0.1.0 logged the demo under its plain name, but the page shows the newer demo."""
+    found = {x.key: x for x in histories(ledger)}
+    old, new = found.get("demo"), found.get(REPLAY_PREFIX + "demo")
+    if old and new and not old.node:
+        found[old.key] = dataclasses.replace(found.pop(new.key), name=old.name)
+    return list(found.values())
 
 
 def _objects(segments: Iterable[Segment]) -> list[dict[str, Any]]:

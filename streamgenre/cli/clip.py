@@ -6,7 +6,7 @@ import time
 from datetime import tzinfo
 from pathlib import Path
 
-from streamgenre.airtime.history import select
+from streamgenre.airtime.history import histories, select
 from streamgenre.airtime.ledger import Ledger
 from streamgenre.airtime.periods import local, parse_span
 from streamgenre.atomic import binary_output
@@ -51,7 +51,7 @@ def _find(folder: Path, name: str) -> tuple[str, int]:
     """The source's key and the end of its record. Recordings can outlast the ledger's rows."""
     try:
         with Ledger(folder) as ledger:
-            (source,) = select(ledger, [name])
+            (source,) = select(histories(ledger), [name])
     except LedgerError:
         if store.days_to_keep(store.source_folder(store.recordings_folder(folder), name)):
             return name, 0

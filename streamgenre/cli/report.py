@@ -3,7 +3,7 @@
 import argparse
 import logging
 
-from streamgenre.airtime.history import select
+from streamgenre.airtime.history import histories, select
 from streamgenre.airtime.ledger import Ledger
 from streamgenre.airtime.periods import Daypart, parse_span
 from streamgenre.airtime.report import Content, Report
@@ -24,7 +24,7 @@ def main(options: argparse.Namespace) -> int:
     content: Content = listed[0] if listed else "shares"
     inputs = [options.config] if options.config else []
     with Ledger(folder) as ledger, output(options, inputs) as out:
-        report = Report(select(ledger, options.source), span, options.by, zone, daypart)
+        report = Report(select(histories(ledger), options.source), span, options.by, zone, daypart)
         if (form := output_format(options)) == "html":
             from streamgenre.airtime.html_report import write_html
 

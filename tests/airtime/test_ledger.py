@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streamgenre import Segment
-from streamgenre.airtime.history import select
+from streamgenre.airtime.history import histories, select
 from streamgenre.airtime.ledger import DAY, Alarm, Ledger, check_ledger
 from streamgenre.airtime.spans import merged, within, without
 from streamgenre.airtime.writer import LedgerWriter
@@ -55,7 +55,7 @@ def test_the_first_row_for_a_second_stays_and_any_span_adds_up(writes, cuts, bat
         for first in range(0, len(segments), batch):
             ledger.add({"x": segments[first : first + batch]})
         ledger.retire(["x"], START + DAY)
-        (history,) = select(ledger, ["x"])
+        (history,) = select(histories(ledger), ["x"])
         truth = {x: truth.get(x, "none") for x in range(min(truth), max(truth) + 1)}
         rows = list(history.segments([(0, 2 * START)]))
         assert [(n, x.genre) for x in rows for n in range(x.start, x.end)] == list(truth.items())

@@ -4,7 +4,7 @@ from zoneinfo import ZoneInfo
 
 from streamgenre import Segment
 from streamgenre.airtime import views
-from streamgenre.airtime.ledger import DAY, Alarm
+from streamgenre.airtime.ledger import DAY, Alarm, Ledger
 from tests.support.airtime import at, fill
 
 
@@ -36,3 +36,14 @@ def test_a_day_has_its_hours_totals_and_titles(tmp_path):
     assert [x["seconds"] for x in day["hours"]] == [{"jazz": 3600}, {"jazz": 400}] + [{}] * 22
     assert (day["totals"], day["recorded"]) == ({"jazz": 4000}, [])
     assert [(x["title"], x["label"]) for x in day["plays"]] == [("So What", "jazz")]
+
+
+def test_a_new_demo_is_shown_although_the_first_release_logged_one(tmp_path, report):
+    now = int(time.time())
+    with Ledger(tmp_path, write=True) as ledger:
+        ledger.add({"demo": [Segment(now - 9 * DAY, now - 9 * DAY + 1, "music", "jazz")]})
+    fill(tmp_path, [Segment(now - 1, now, "music", "rock")], "demo", kind="trial")
+    assert [x["label"] for x in views.last_hour(tmp_path)["sources"]["demo"]] == ["rock"]
+    assert views.span(tmp_path, "demo", now - 60, now, None)["totals"] == {"rock": 1}
+    listed = [(x["source"], x["genres"]) for x in json.loads(report("--json"))]
+    assert listed == [("demo", {"jazz": 1}), ("replay/demo", {"rock": 1})]

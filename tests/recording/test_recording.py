@@ -126,6 +126,23 @@ os.kill(os.getpid(), 9)"""
     assert Clip(root, "studio", HOUR, HOUR + 10).missing_seconds <= 2
 
 
+def test_a_write_that_fails_is_reported_and_the_file_stays_playable(root):
+    code = f"""
+import pathlib, resource, signal, numpy
+from streamgenre.recording.recorder import Block, Recorder
+signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+resource.setrlimit(resource.RLIMIT_FSIZE, (30_000, 30_000))
+writer = Recorder(pathlib.Path({str(root)!r}), "studio", 1)
+for index in range(10):
+    writer.add({HOUR} + index, Block(numpy.random.rand(1, 48000).astype("f4") - 0.5, 48000))
+writer.stop()
+writer.join()
+print(writer.problem)"""
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert (result.stdout, result.stderr) == (f"cannot write in {root}: File too large\n", "")
+    assert 5 <= Clip(root, "studio", HOUR, HOUR + 10).missing_seconds <= 7
+
+
 def test_a_failure_is_reported_until_recording_works_again(root, monkeypatch):
     monkeypatch.setattr(recorder, "_RETRY_SECONDS", 0)
     root.write_text("a file where the folder should be")

@@ -16,7 +16,7 @@ from offline_train.evaluation.reports import (
 )
 from offline_train.training.crossval import Experiment, Run, complete
 from offline_train.training.report import write_report
-from streamgenre.cluster import workers
+from streamgenre.batch.executor import open_executor
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +33,7 @@ def run_and_report(
 ) -> int:
     if options.leaky_split:
         log.warning(LEAK_WARNING)
-    with workers(options.scheduler) as executor:
+    with open_executor(options.scheduler) as executor:
         clips = clips_of(options, experiments, with_test=experiments[0].protocol == OFFICIAL)
         runs = [
             Run(x, x.folds(clips), options.out, max_folds=options.max_folds) for x in experiments

@@ -15,7 +15,7 @@ from offline_train.errors import DataError
 from offline_train.training.crossval import Experiment, Run
 from offline_train.training.system import set_options
 from offline_train.training.tuning import tune
-from streamgenre.cluster import workers
+from streamgenre.batch.executor import open_executor
 from streamgenre.errors import ConfigError
 from streamgenre.tables import write_table
 
@@ -29,7 +29,7 @@ def main(options: argparse.Namespace) -> int:
     if not experiment.system.tunable:
         raise ConfigError(f"{experiment.system.name} has no settings to tune")
     out = options.out / f"tune-{experiment.name}"
-    with workers(options.scheduler) as executor:
+    with open_executor(options.scheduler) as executor:
         clips = clips_of(options, [experiment], with_test=False)
         folds = experiment.folds(
             _judged_on_valid(clips) if experiment.protocol == OFFICIAL else clips

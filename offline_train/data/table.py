@@ -95,11 +95,10 @@ def read_table(path: Path, layout: Layout) -> list[Track]:
 
 
 def _lines(path: Path) -> list[str]:
-    raw = path.read_bytes()
     text = charset_normalizer.from_bytes(
-        raw, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100
+        path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100
     ).best()
-    if text is None or raw.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+    if text is None or "\0" in str(text):
         raise DataError(f"{path}: not a table in text form; save it as CSV")
     return [f"{line}\n" for line in re.split(r"\r*\n|\r", str(text))]
 

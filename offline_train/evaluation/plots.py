@@ -7,6 +7,8 @@ from typing import BinaryIO
 import numpy as np
 from matplotlib.figure import Figure
 
+from streamgenre.html.palette import colour
+
 
 def plot_confusion(
     counts: np.ndarray, genres: Sequence[str], path: Path | BinaryIO, unit: str = "windows"
@@ -24,9 +26,9 @@ def plot_confusion(
     axes.set(xlabel="most probable genre", ylabel="label (clips)", title=f"Share of {unit}, %")
     for (row, column), share in np.ndenumerate(shares):
         if share >= 0.005:
-            colour = "white" if share > 0.55 else "black"
+            ink = "white" if share > 0.55 else "black"
             axes.text(
-                column, row, f"{100 * share:.0f}", ha="center", va="center", color=colour, size=8
+                column, row, f"{100 * share:.0f}", ha="center", va="center", color=ink, size=8
             )
     figure.savefig(path, dpi=90)
 
@@ -45,9 +47,10 @@ def plot_roc(curves: Mapping[str, Sequence[float]], file: BinaryIO) -> None:
     figure = Figure((6, 4.5), layout="constrained")
     axes = figure.subplots()
     axes.plot((0, 1), (0, 1), color="0.7", linestyle="--")
-    lines = [axes.plot(np.linspace(0, 1, len(rates)), rates)[0] for rates in curves.values()]
-    for line in lines[10:]:  # the colours repeat
-        line.set_linestyle(":")
+    lines = [
+        axes.plot(np.linspace(0, 1, len(rates)), rates, color=colour(genre))[0]
+        for genre, rates in curves.items()
+    ]
     axes.set(xlabel="false positive rate", ylabel="true positive rate", title="ROC, all folds")
     figure.legend(lines, map(_as_text, curves), loc="outside right upper")
     figure.savefig(file, dpi=90)

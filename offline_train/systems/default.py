@@ -28,8 +28,10 @@ from streamgenre.model.runtime import Model
 
 FOLDS = 5
 
-_STRENGTH_FACTORS = (1, 10)  # cross-validation chooses between these multiples of `strength`
-_CORRECTION_WEIGHT = 5  # in tracks; enough for nine corrections in ten to take effect
+# The weak penalty is for corrections, which must take effect even where the model was sure, and
+# for any data on which it cross-validates better.
+_WEAK_PENALTY = 10  # as a multiple of `strength`
+_CORRECTION_WEIGHT = 3  # in tracks
 _STEP_SECONDS = 6
 
 
@@ -92,38 +94,44 @@ class LastLayer(System):
         self._prior(list(self.model.genres))
 
     def fit(self, job: Job) -> Trained:
-        genres = list(dict.fromkeys([*self.known_genres, *job.genres]))
-        extractor = self.extractor
-        weights = [
-            _CORRECTION_WEIGHT if x.clip.track.collection == CORRECTIONS else 1 for x in job.train
-        ]
+        genres, extractor = list(dict.fromkeys([*self.known_genres, *job.genres])), self.extractor
+        is_correction = np.array([x.clip.track.collection == CORRECTIONS for x in job.train])
         rows = Rows.of(
             [read_features(x, extractor) for x in job.train],
             metrics.targets_of([x.clip.track for x in job.train], genres),
-            np.divide(weights, 1 + len(job.effects)),  # a track and its copies count once
+            np.where(is_correction, _CORRECTION_WEIGHT, 1) / (1 + len(job.effects)),
         )
-        validation = _CrossValidation(job, rows)
-        if len(validation.parts) < 2 and not self.keep_genres:
-            raise DataError("all tracks are by one artist, so none can be held out")
-        fit = functools.partial(linear.fit_layer, balance=self.balance, prior=self._prior(genres))
+        prior, validation = self._prior(genres), _CrossValidation(job, rows)
 
-        strength, temperature, scores = self.strength, 1.0, {}
-        if len(validation.parts) > 1 and validation.rows.targets.any():
-            trials = []
-            for factor in (1,) if self.keep_genres else _STRENGTH_FACTORS:
-                logits = validation.logits(functools.partial(fit, strength=factor * self.strength))
-                scale = 1.0 if self.keep_genres else linear.fit_temperature(logits, validation.rows)
-                loss = linear.log_loss(logits / scale, validation.rows)
-                trials.append((loss, factor * self.strength, scale, logits / scale))
-            _, strength, temperature, logits = min(trials, key=lambda trial: trial[0])
-            scores = self._scores(validation, logits, genres)
-        layer = fit(rows, strength=strength).scaled(temperature)
+        def fit(rows: Rows, strength: float) -> Layer:
+            return linear.fit_layer(rows, strength=strength, balance=self.balance, prior=prior)
+
+        @functools.cache
+        def held_out(strength: float) -> np.ndarray:
+            return validation.logits(lambda rows: fit(rows, strength))
+
+        def temperature_of(strength: float) -> float:
+            return 1.0 if prior else linear.fit_temperature(held_out(strength), validation.rows)
+
+        def loss_of(strength: float) -> float:
+            return linear.log_loss(held_out(strength) / temperature_of(strength), validation.rows)
+
+        if prior:
+            strength = self.strength * (_WEAK_PENALTY if is_correction.any() else 1)
+        elif validation.is_possible:
+            strength = min(self.strength, self.strength * _WEAK_PENALTY, key=loss_of)
+        else:
+            raise DataError("all tracks are by one artist, so none can be held out")
+        temperature = temperature_of(strength)
+        layer = fit(rows, strength).scaled(temperature)
 
         def predict(example: Example) -> np.ndarray:
             return softmax(layer(read_features(example, extractor)), 1)
 
         def export() -> ModelFile:
-            base = self.model.file
+            base, scores = self.model.file, {}
+            if validation.is_possible:
+                scores = self._scores(validation, held_out(strength) / temperature, genres)
             card = replace(
                 base.card,
                 genres=tuple(genres),
@@ -207,6 +215,7 @@ class _CrossValidation:
         self.rows, self._row_folds = rows.where(tested), row_folds[tested]
         self._starts = np.unique(self.rows.tracks, return_index=True)[1]
         self.targets = self.rows.targets[self._starts]
+        self.is_possible = len(self.parts) > 1 and self.targets.any()
 
     def logits(self, fit: Callable[[Rows], Layer]) -> np.ndarray:
         rows, row_folds = self._training

@@ -38,7 +38,7 @@ from offline_train.training.linear import with_anchors
 from offline_train.training.system import Epoch, Job, System
 from streamgenre import __version__
 from streamgenre.atomic import atomic_write
-from streamgenre.cluster import Spread, in_turn
+from streamgenre.batch.executor import Executor, run_locally
 from streamgenre.model.file import ModelFile, read_model, write_model
 from streamgenre.model.graphs import load_graphs
 from streamgenre.model.providers import CPU
@@ -187,14 +187,18 @@ class Run:
         """A number for the artist of each tested example."""
         return groups_of([x.clip for x in self.tested])
 
+    def is_correct(self, condition: str = "") -> np.ndarray:
+        """For each tested example of the finished run, whether its answer is right."""
+        answers = []
+        for result in (task.result() for task in self.tasks):
+            answers += result.degraded_answers[condition] if condition else result.answers
+        return np.equal(answers, [x.label for x in self.tested])
+
     def accuracy(self, condition: str = "") -> list[float]:
-        """The track accuracy of the finished run, with its interval."""
-        results = [task.result() for task in self.tasks]
-        answers = [
-            x for r in results for x in (r.degraded_answers[condition] if condition else r.answers)
-        ]
-        correct = [x.label == answer for x, answer in zip(self.tested, answers, strict=True)]
-        return metrics.cross_validated(correct, self.fold_numbers, self.artists())
+        """The track accuracy, with its interval."""
+        return metrics.cross_validated(
+            self.is_correct(condition), self.fold_numbers, self.artists()
+        )
 
 
 def usable_clips(tracks: list[Track], systems: list[System], cache: Cache) -> list[Clip]:
@@ -211,7 +215,7 @@ def usable_clips(tracks: list[Track], systems: list[System], cache: Cache) -> li
     return [dataclasses.replace(clips[track.file], track=track) for track in kept]
 
 
-def complete(runs: list[Run], executor: Spread) -> None:
+def complete(runs: list[Run], executor: Executor) -> None:
     """Do each fold that has no result yet."""
     waiting: dict[Path, Task] = {}
     for run in runs:
@@ -278,7 +282,7 @@ def train_final(experiment: Experiment, clips: list[Clip], work: Path) -> ModelF
         if not (given.valid or system.needs_validation):
             folds.append(given)
     run = Run(experiment, list(map(experiment.augmented, folds)), work)
-    complete([run], in_turn)
+    complete([run], run_locally)
 
     model = read_model(run.tasks[-1].model_file)
     scores = dict(model.card.scores)

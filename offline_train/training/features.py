@@ -16,7 +16,7 @@ from offline_train.evaluation import conditions
 from offline_train.progress import in_threads, progress
 from streamgenre.arrays import Floats
 from streamgenre.audio.decode import Block
-from streamgenre.cluster import Spread, in_turn
+from streamgenre.batch.executor import Executor, run_locally
 from streamgenre.errors import AudioError
 from streamgenre.model.graphs import Graphs
 
@@ -48,14 +48,14 @@ def read_features(example: Example, extractor: Extractor) -> Floats:
     return np.load(feature_file(example, extractor)).astype(np.float32)
 
 
-def extract_features(examples: Iterable[Example], extractor: Extractor, executor: Spread) -> None:
+def extract_features(examples: Iterable[Example], extractor: Extractor, executor: Executor) -> None:
     """Compute the features that the cache lacks. Each file is decoded once for all its variants."""
     missing: dict[str, list[Example]] = {}
     for example in dict.fromkeys(examples):
         if not feature_file(example, extractor).exists():
             missing.setdefault(example.clip.key, []).append(example)
     tasks, compute = list(missing.values()), functools.partial(_extract, extractor)
-    if executor is not in_turn:
+    if executor is not run_locally:
         list(progress(executor(compute, tasks), "analysing", len(tasks)))
     elif tasks:
         compute(tasks.pop())  # librosa loads and compiles on first use, which is not thread-safe

@@ -18,7 +18,7 @@ STRENGTH = 0.015
 
 _INITIALIZERS = ("head.genre.weight", "head.genre.bias")
 _ANCHORS_KEY = "anchors-1"
-_ANCHOR_WEIGHT = 2.0  # in tracks
+_ANCHOR_WEIGHT = 4.0  # in tracks
 _MAX_ITERATIONS = 80
 _TEMPERATURES = np.geomspace(0.4, 4, 49)
 

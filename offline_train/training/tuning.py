@@ -9,7 +9,7 @@ import numpy as np
 
 from offline_train.optimise.geese import minimise
 from offline_train.training.crossval import Experiment, Run, complete
-from streamgenre.cluster import Spread
+from streamgenre.batch.executor import Executor
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +22,7 @@ class Candidate(NamedTuple):
 def tune(
     experiment: Experiment,
     run_of: Callable[[Experiment], Run],
-    executor: Spread,
+    executor: Executor,
     *,
     geese: int,
     iterations: int,

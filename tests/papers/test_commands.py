@@ -1,3 +1,4 @@
+import copy
 import json
 import re
 import shlex
@@ -10,6 +11,7 @@ from offline_train.papers import papers
 from offline_train.training import crossval, features
 from streamgenre import Model, classify_file
 from tests.support.music import streamgenre_train, write_library
+from tests.support.needs import ROOT
 
 CALM = "<b>$calm$"
 LABELS = {CALM: "classical", "loud": "electronic"}
@@ -82,6 +84,24 @@ def test_two_systems_are_compared_and_the_winner_goes_on_air(data, tmp_path, cap
     model = Model(tmp_path / "best")
     assert model.card.scores["accuracy"] == max(x["mean"]["all"]["accuracy"][0] for x in (svm, mlp))
     assert classify_file(next(data.glob("loud/electronic*")), model=model).genre == "loud"
+
+
+def test_reports_of_release_0_1_0_are_compared_but_not_ranked_across_data(tmp_path, capsys):
+    old = json.loads((ROOT / "tests/papers/report-0.1.0.json").read_text())
+    worse = copy.deepcopy(old)
+    worse["mean"]["all"]["accuracy"][0] -= 0.5
+    for fold in worse["folds"]:
+        fold["test"] = [x | {"answer": "wrong"} for x in fold["test"]]
+    for name, report in (("a", worse), ("b #1", old), ("c", worse | {"test_parts": "zz"})):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "report.json").write_text(json.dumps(report))
+    assert streamgenre_train("compare", tmp_path, "--out", tmp_path / "page.html") == 0
+    rows = [re.split("  +", line) for line in capsys.readouterr().out.splitlines()[1:4]]
+    assert [row[:2] for row in rows] == [["b #1", "1"], ["a", "2"], ["c", "1"]]
+    assert rows[1][4].startswith(f"-{100 * old['mean']['all']['accuracy'][0]:.1f} (")
+    page = (tmp_path / "page.html").read_text()
+    assert (page.count("<table>"), 'href="b%20%231/report.html"' in page) == (2, True)
+    assert streamgenre_train("compare", tmp_path, "--out", tmp_path / "a/report.json") == 2
 
 
 def test_a_leaky_run_is_named_so_in_every_output(data, tmp_path, capsys):

@@ -23,7 +23,7 @@ from offline_train.systems.paper import Data, Dataset
 from offline_train.training.crossval import Experiment, Run, complete
 from offline_train.training.system import Job
 from streamgenre import Model, classify_windows
-from streamgenre.cluster import in_turn
+from streamgenre.batch.executor import run_locally
 from streamgenre.errors import ConfigError
 from streamgenre.model.graphs import looped, mean_of_heard
 from tests.support import audio
@@ -54,7 +54,7 @@ def trained(system, folder, test_wav):
     *train, test = map(Example, load_clips(tracks, Cache(folder)))
     system = system.with_settings({"epochs": 1, "learning_rate": 1e-4})
     run = Run(Experiment(system), [Fold(train, [], [test])], folder)
-    complete([run], in_turn)
+    complete([run], run_locally)
     return run.tasks[0].model_file, run.tasks[0].result().probabilities[0]
 
 

@@ -116,24 +116,32 @@ def test_one_correction_is_learnt_and_does_no_harm_elsewhere(model, tmp_path, ca
     assert after.probabilities == pytest.approx(before[other].probabilities, abs=0.1)
 
 
-def test_corrections_with_a_library_and_the_default_models_accuracy_beside(model, tmp_path, capsys):
+def test_corrections_join_a_library_and_the_default_model_is_scored_beside(model, tmp_path, capsys):
+    data = write_library(tmp_path / "data", {"Classical": "classical"})
+    options = ("train", data, "--corrections", tmp_path, "--out", out := tmp_path / "model")
     correct(tmp_path, write_song(tmp_path / "one.wav", "electronic", 40), "electronic")
-    for name, labels, verdict in (
-        ("same", {"Classical": "classical"}, "no better than the default model"),
-        (
-            "swapped",
-            {"jazz": "classical", "metal": "electronic"},
-            "gain on those tracks, in points: +",
-        ),
-    ):
-        data, out = write_library(tmp_path / name, labels), tmp_path / f"{name}.sgmodel"
-        assert streamgenre_train("train", data, "--corrections", tmp_path, "--out", out) == 0
-        printed, scores = capsys.readouterr().out, Model(out).card.scores
-        assert Model(out).genres == model.genres
-        assert scores["base"]["tracks"] == 1 + 10 * len(labels)
-        assert f"of its genres: {scores['base']['accuracy']:.1%}" in printed
-        assert verdict in printed
-    assert scores["accuracy"] > 0.8 > 0.2 > scores["base"]["accuracy"]
+    assert streamgenre_train(*options) == 0
+    assert "no better than the default model" in capsys.readouterr().out
+
+    for n in range(8):  # this station files such music under soul
+        correct(tmp_path, write_song(tmp_path / f"{n}.wav", "electronic", n), "soul")
+    assert streamgenre_train(*options) == 0
+    printed, scores = capsys.readouterr().out, Model(out).card.scores
+    assert Model(out).genres == model.genres
+    assert f"on the 19 tracks of its genres: {scores['base']['accuracy']:.1%}" in printed
+    assert scores["base"]["gain"][0] > 0.25
+    assert "no better" not in printed
+
+
+def test_corrections_to_custom_labels_keep_only_those(house, tmp_path):
+    correct(tmp_path, write_song(tmp_path / "one.wav", "electronic", 40), "Drive Time")
+    assert (
+        streamgenre_train("train", house, "--corrections", tmp_path, "--out", tmp_path / "m") == 0
+    )
+    assert Model(tmp_path / "m").card.training_data["tracks"] == {
+        "Späte Stunde": 10,
+        "drive-time": 11,
+    }
 
 
 def test_it_is_a_system_like_any_other(house, model, tmp_path, capsys):

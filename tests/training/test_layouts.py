@@ -68,7 +68,7 @@ def test_a_table_as_people_save_it_reads_as_the_clean_one(text, encoding, tmp_pa
         (CLEAN.replace("Ann", '"Ann').replace("Bö", 'Bö"'), "line 2: a quote is not closed"),
         (CLEAN.replace("Ann", '"Ann') + "b.wav,Jazz,Cy,\n" * 20_000, "line 2: a quote is not"),
         (CLEAN + 'b.wav,"Jazz', "line 4: a quote is not closed"),
-        ("PK\x03\x04file,labels", "save it as CSV"),
+        ("PK\x03\x04\x00file,labels", "save it as CSV"),
     ],
     ids=lambda text: text[-30:],
 )

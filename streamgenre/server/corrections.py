@@ -58,6 +58,9 @@ class Correction:
         return self.origin == origin and self.start < end and start < self.end
 
 
+_COLUMNS = [column.name for column in fields(Correction)]
+
+
 def tidy_label(text: str) -> str:
     return unicodedata.normalize("NFC", " ".join(text.split()))
 
@@ -115,6 +118,8 @@ class Corrections:
         texts = {name: _without_guard(text or "") for name, text in row.items() if name}
         if (version := int(texts.get("format", FORMAT_VERSION))) > FORMAT_VERSION:
             raise StorageError(f"{self._table}: format {version} needs a newer streamgenre")
+        if list(texts) != _COLUMNS:  # another column would be lost when the table is rewritten
+            raise ValueError(f"its columns are not {', '.join(_COLUMNS)}")
         correction = msgspec.convert(texts, Correction, strict=False)
         if not _AUDIO_NAME.fullmatch(correction.file):
             raise ValueError(f"{correction.file!r} is not a file of this folder")
@@ -122,8 +127,7 @@ class Corrections:
 
     def _save(self, before: list[Correction], after: list[Correction]) -> None:
         text = io.StringIO()
-        header = [column.name for column in fields(Correction)]
-        write_csv(text, header, (list(asdict(x).values()) for x in after))
+        write_csv(text, _COLUMNS, (list(asdict(x).values()) for x in after))
         with atomic_write(self._table, durable=True) as table:
             table.write(text.getvalue().encode("utf-8-sig"))
         for name in {x.file for x in before} - {x.file for x in after}:

@@ -224,6 +224,12 @@ def test_a_day_is_read_heard_downloaded_and_corrected(page, shared, tmp_path):
     page.mouse.click(*point(page.locator("#day .plot"), 0.05))
     expect(page.locator("#notice")).to_contain_text("Nothing was recorded at 14:0")
 
+    page.get_by_label("From").fill("9.05")
+    page.keyboard.press("Enter")
+    page.get_by_label("To", exact=True).fill("9:15")
+    page.keyboard.press("Enter")
+    expect(page).to_have_url(re.compile(f"select={at - 18_300}-{at - 17_700}"))
+
     page.goto(f"{shared.url}/#/day/studio/2026-07-01?zoom={at}-{at + 60}")
     expect(page.locator("#day .range")).to_have_text("14:10:00 to 14:11:00")
     position, heard = listen_at(page, "day", 0.7)
@@ -242,6 +248,7 @@ def test_a_day_is_read_heard_downloaded_and_corrected(page, shared, tmp_path):
     page.reload()
     expect(page.get_by_label("From")).to_have_value("14:10:05")
     page.get_by_label("To", exact=True).fill("14:10:18")
+    page.keyboard.press("Enter")
     with page.expect_download() as download:
         page.get_by_role("button", name="Download").click()
     assert download.value.suggested_filename == "studio 2026-07-01 14-10-05.mp3"

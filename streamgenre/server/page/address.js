@@ -17,5 +17,6 @@ export function readAddress() {
 // Records a change within the current view, without a new entry in the browser's history.
 export function updateAddress(view, changes) {
   const { path, parameters } = readAddress();
-  if (path[0] === view) history.replaceState(history.state, "", addressOf(path, { ...parameters, ...changes }));
+  const address = addressOf(path, { ...parameters, ...changes });
+  if (path[0] === view && address !== location.hash) history.replaceState(history.state, "", address);
 }

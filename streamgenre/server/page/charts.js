@@ -55,8 +55,8 @@ export function totals(segments, view) {
 export function hourColumns(hours, labels, timeText, onClick) {
   return hours.map((hour) => {
     const name = `${timeText(hour.start).slice(0, 5)} to ${timeText(hour.end).slice(0, 5)}`;
-    const length = hour.end - hour.start;
-    const shares = labels.filter((label) => Object.hasOwn(hour.seconds, label)).map((label) => [label, hour.seconds[label]]);
+    const length = Object.values(hour.seconds).reduce((sum, x) => sum + x, 0);
+    const shares = labels.filter((label) => hour.seconds[label] > 0).map((label) => [label, hour.seconds[label]]);
     const lines = shares.map(([label, seconds]) => `${label === "gap" ? "not monitored" : label} ${percent(seconds / length)}, ${duration(seconds)}`);
     const stack = element("span", "stack", ...shares.map(([label, seconds]) => {
       const part = label === "gap" ? element("i", "gap") : coloured(element("i"), label);

@@ -1,6 +1,6 @@
 // The History view: one day of one source, to read, listen to, download and correct.
 
-import { addressOf, updateAddress } from "./address.js";
+import { addressOf, readAddress, updateAddress } from "./address.js";
 import { get, withQuery } from "./api.js";
 import { hourColumns, overlaps, spanAt, spanRow, totals } from "./charts.js";
 import { CorrectionForm } from "./corrections.js";
@@ -24,7 +24,7 @@ const timeline = new Timeline(byId("day-timeline"), {
   },
   onSelect: select,
   onZoom(view) {
-    updateAddress("day", { zoom: timeline.isZoomed ? spanText(view) : "" });
+    updateAddress("day", { zoom: spanText(view) });
     drawView();
     scrollPlaysTo(view.start);
   },
@@ -89,7 +89,7 @@ function select(span) {
   timeline.setSelection(selection);
   updateAddress("day", { select: spanText(selection) });
   spanForm.elements.from.value = selection ? day.timeText(selection.start) : "";
-  spanForm.elements.to.value = selection ? day.timeText(selection.end).replace(/^24/, "00") : "";
+  spanForm.elements.to.value = selection ? day.timeText(selection.end) : "";
   drawSelectionActions();
 }
 
@@ -101,27 +101,38 @@ function drawSelectionActions() {
 
 // The moment that a time field names. When the clocks go back, it is the one nearest to `near`.
 function momentOf(text, near) {
-  const local = Date.parse(`${day.date}T${text}Z`) / 1000;
+  const [, hours, minutes = "00", seconds = "00"] = /^(\d\d?)(?:[:.]?(\d\d)(?:[:.]?(\d\d))?)?$/.exec(text.trim()) ?? [];
+  const local = Date.parse(`${day.date}T${hours?.padStart(2, "0")}:${minutes}:${seconds}Z`) / 1000;
   const moments = day.utc_offsets.map(([, offset]) => local - offset);
   const real = moments.filter((x) => x + day.utcOffset(x) === local);
   return (real.length ? real : moments).sort((a, b) => Math.abs(a - near) - Math.abs(b - near))[0];
 }
 
-function selectTyped() {
+// Without a later "To", the selection runs to the end of the segment.
+function selectTyped(event) {
   const { from, to } = spanForm.elements;
   const start = momentOf(from.value, selection?.start ?? day.start);
-  const end = /^00:00(:00)?$/.test(to.value) ? day.end : momentOf(to.value, selection?.end ?? start);
-  selection = parseSpan(`${start}-${end}`);
-  timeline.setSelection(selection);
-  updateAddress("day", { select: spanText(selection) });
-  drawSelectionActions();
+  let end = momentOf(to.value, selection?.end ?? start);
+  if (event.target === from && !(end > start)) end = spanAt(day.segments, start)?.end ?? start + 60;
+  const span = parseSpan(`${start}-${end}`);
+  if (!span) {
+    notify("Give the times as 14:10 or 14:10:30, with To after From.");
+    return select(selection);
+  }
+  if (span.start < timeline.view.start || span.end > timeline.view.end || !timeline.isZoomed) zoomAround(span);
+  select(span);
+}
+
+function zoomAround(span) {
+  const margin = Math.max(60, (span.end - span.start) / 2);
+  timeline.zoomTo({ start: span.start - margin, end: span.end + margin });
 }
 
 function goTo(span, leadIn = 0) {
-  const margin = Math.max(60, (span.end - span.start) / 2);
-  timeline.zoomTo({ start: span.start - margin, end: span.end + margin });
+  zoomAround(span);
   select(parseSpan(spanText(span)));
-  listenFrom(day, spanAt(day.recorded, span.start - leadIn) ? span.start - leadIn : Math.max(span.start, day.start));
+  const run = day.recorded.find((x) => overlaps(x, span)) ?? day;
+  listenFrom(day, Math.max(span.start - leadIn, run.start));
 }
 
 function drawRows(id, spans, row) {
@@ -185,13 +196,13 @@ function drawTotals() {
 function draw(view) {
   showNote(day.segments.length || day.alarms.length ? "" : `${day.name} was not monitored on this day.`);
   byId("day-title").textContent = dotted(longDate(day.date), day.replay && "replay");
-  Object.assign(byId("day-date"), { max: day.today, ...(byId("day-date").value !== day.date && { value: day.date }) });
+  Object.assign(byId("day-date"), { max: day.today, ...(byId("day-date") !== document.activeElement && { value: day.date }) });
   byId("day-after").disabled = day.date >= day.today;
   byId("day-today").disabled = day.date === day.today;
   byId("day-hint").textContent = day.recorded.length
     ? "Click to listen, and drag to select a span."
     : "No audio is kept for this day. The setting record_days turns recording on.";
-  byId("selection").hidden = !day.recorded.length;
+  byId("selection").classList.toggle("has-audio", day.recorded.length > 0);
   drawTotals();
   timeline.show(day, view);
   const labels = totals(day.segments, day).map(([label]) => label).concat("gap");
@@ -220,10 +231,10 @@ function refreshSoon(date) {
     if (byId("day").hidden) return;
     const fresh = await fetchDay(day.name, date).catch(() => null); // the header reports an outage
     if (number !== lastRequest) return;
-    if (fresh && !document.activeElement.matches("#day-date")) {
+    if (fresh) {
       const sameDay = fresh.date === day.date;
       day = fresh;
-      draw(sameDay ? timeline.view : day);
+      draw(sameDay && (selection || readAddress().parameters.zoom) ? timeline.view : firstView());
       if (sameDay) drawSelectionActions();
       else select(null);
     }
@@ -275,8 +286,7 @@ byId("span-play").onclick = () => {
   if (selection.end - selection.start > MAX_WAV_SECONDS) listenFrom(day, selection.start);
   else play(playerItem(day, selection));
 };
-spanForm.onsubmit = (event) => {
-  event.preventDefault();
+byId("span-download").onclick = () => {
   const format = spanForm.elements.format.value;
   if (format === "wav" && selection.end - selection.start > MAX_WAV_SECONDS) {
     return notify("A WAV holds at most 6 hours. Choose MP3 or Opus.", { problem: true });

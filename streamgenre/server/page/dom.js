@@ -64,7 +64,11 @@ export function showTooltip(event, ...lines) {
   tip.style.top = `${above > 0 ? above : event.clientY + 24}px`;
 }
 
-export const hideTooltip = () => (byId("tooltip").hidden = true);
+// A finger cannot hover, so what it touched stays explained until the next touch.
+export function hideTooltip(event) {
+  if (event?.type !== "pointerleave" || event.pointerType === "mouse") byId("tooltip").hidden = true;
+}
 
 byId("notice").lastElementChild.onclick = () => notify("");
+addEventListener("pointerdown", hideTooltip);
 addEventListener("scroll", hideTooltip, { passive: true });

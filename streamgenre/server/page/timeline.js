@@ -10,6 +10,7 @@ const TICK_PIXELS = 76;
 const CAPTION_PIXELS = 56;
 const DRAG_PIXELS = 6;
 const MIN_VIEW_SECONDS = 10;
+const WHEEL_MS = 200;
 const KEY_STEP_SECONDS = 5;
 
 export class Timeline {
@@ -44,7 +45,11 @@ export class Timeline {
 
   zoomTo(view) {
     this.setView(view);
-    this.handlers.onZoom?.(this.view);
+    // A wheel zooms many times a second, and browsers limit how often the address may change.
+    clearTimeout(this.zoomTimer);
+    const report = () => this.handlers.onZoom?.(this.view);
+    if (performance.now() - this.wheeledAt < WHEEL_MS) this.zoomTimer = setTimeout(report, WHEEL_MS);
+    else report();
   }
 
   // Zooms about `time`, or else about what the user is most likely to be looking at.
@@ -173,7 +178,10 @@ export class Timeline {
     };
     plot.onpointerup = (event) => {
       if (press?.dragging) handlers.onSelect(this.selection);
-      else if (press) handlers.onSeek(this.timeAt(event));
+      else if (press) {
+        handlers.onSeek(this.timeAt(event));
+        this.describe(event);
+      }
       press = null;
     };
     plot.onpointercancel = () => {
@@ -185,6 +193,7 @@ export class Timeline {
       const sideways = Math.abs(event.deltaX) > Math.abs(event.deltaY);
       if (!(event.ctrlKey || sideways)) return; // a plain wheel scrolls the page
       event.preventDefault();
+      this.wheeledAt = performance.now();
       if (sideways) this.panBy(event.deltaX / this.plotWidth);
       else this.zoomBy(1.5 ** clamp(event.deltaY / 30, -1, 1), this.timeAt(event));
     }, { passive: false });

@@ -2,10 +2,10 @@
 
 import { addressOf } from "./address.js";
 import { get } from "./api.js";
-import { band, lane } from "./charts.js";
+import { band, lane, totals } from "./charts.js";
 import { button, byId, element, fromTemplate, setText, updateList } from "./dom.js";
 import { alarmName, clamp, counted, dotted, duration, timeOfDay } from "./format.js";
-import { coloured, confidenceOf, labelOf } from "./labels.js";
+import { coloured, confidenceOf, labelOf, swatch } from "./labels.js";
 
 const POLL_MS = 1000;
 const TIMEOUT_MS = 3000;
@@ -58,7 +58,7 @@ function drawTile(tile, source, blind) {
   setText(part("name"), source.source);
   setText(part("node"), source.node);
   setText(part("what"), !source.current ? (blind ? "No data" : "No audio") : label === "unknown" ? "music" : label);
-  setText(part("detail"), label === "unknown" ? "Genre unknown" : source.state === "music" ? `Music, ${confidenceOf(source)} sure` : "");
+  setText(part("detail"), label === "unknown" ? "Genre unknown" : source.state === "music" ? `Music · confidence ${confidenceOf(source)}` : "");
   setText(part("title"), source.title);
   drawAlarms(part("tile-alarms"), source, history);
 
@@ -89,18 +89,20 @@ function drawDeadDaemon(card, daemon) {
 const deadDaemonCard = (daemon) => element("li", "dead",
   element("div", "", element("h2"), element("p"), element("p", "unmonitored")), button("", () => dismiss([daemon]), "Dismiss"));
 
-// The line above the wall, as its tone, its text and the number of faults.
+// The line above the wall, as its tone, its text and the number of alarms.
 function summary(sources, dead, waiting) {
   if (outage) return ["bad", "", 1];
   if (live.problem === "connecting") return ["", "Connecting to the broker…", 0];
   if (live.problem) return ["bad", `The broker at ${live.broker} is not answering: ${live.problem}`, 1];
-  const faults = [
+  const alarms = [
     ...sources.flatMap((x) => x.alarms.map((kind) => `${alarmName(kind)} on ${x.source}`)),
     ...dead.map(daemonFault),
-    ...sources.filter((x) => !x.current && !x.alarms.length && !waiting.has(x.node)).map((x) => `No audio from ${x.source}`),
   ];
+  // A source that is starting or reconnecting has no audio for a while before that is an alarm.
+  const idle = sources.filter((x) => !x.current && !x.alarms.length && !waiting.has(x.node));
+  const faults = [...alarms, ...idle.map((x) => `No audio from ${x.source}`)];
   const more = faults.length > NAMED_FAULTS && `and ${faults.length - NAMED_FAULTS} more`;
-  if (faults.length) return ["bad", dotted(...faults.slice(0, NAMED_FAULTS), more), faults.length];
+  if (faults.length) return [alarms.length ? "bad" : "warning", dotted(...faults.slice(0, NAMED_FAULTS), more), alarms.length];
   if (sources.some((x) => !x.current)) return ["", "Waiting to hear from the daemons…", 0];
   if (!sources.length) return ["warning", `No source is being monitored on the broker at ${live.broker}`, 0];
   return ["good", `${counted(sources.length, "source")} on air, no alarms`, 0];
@@ -117,23 +119,26 @@ function draw() {
   const rank = (x) => (x.alarms.length ? Number(!crowded) : x.current ? 1 : 2);
   const sources = live.sources.filter((x) => watched.has(x.node) && shown(x)).sort((a, b) => rank(a) - rank(b));
 
-  const [tone, text, faults] = summary(sources, dead, waiting);
+  const [tone, text, alarms] = summary(sources, dead, waiting);
   byId("status").className = `banner ${tone}`;
   byId("status").hidden = !text;
   setText(byId("status-text"), text);
-  Object.assign(byId("alarm-count"), { hidden: !faults, textContent: faults });
-  document.title = faults ? `⚠ ${text || "The service is not answering"} · streamgenre` : "streamgenre";
+  Object.assign(byId("alarm-count"), { hidden: !alarms, textContent: alarms });
+  document.title = alarms ? `⚠ ${text || "The service is not answering"} · streamgenre` : "streamgenre";
 
   const hidden = [...live.daemons, ...live.sources].filter((x) => !shown(x));
   byId("restore").hidden = !hidden.length;
   setText(byId("restore"), `Show ${hidden.length} dismissed`);
   Object.assign(byId("dismiss-all"), { hidden: dead.length < 2, onclick: () => dismiss(dead) });
-  byId("no-sources").hidden = tone !== "warning";
+  byId("no-sources").hidden = tone !== "warning" || sources.length > 0;
   if (byId("air").hidden) return;
 
   // The columns that fill a wide screen best. The style sheet uses fewer on a narrow one.
   const columns = sources.length <= 3 ? sources.length : sources.length === 4 ? 2 : Math.ceil(Math.sqrt(1.35 * sources.length));
-  byId("sources").style.setProperty("--columns", Math.max(1, columns));
+  byId("sources").style.setProperty("--columns", columns || 1);
+  byId("sources").style.setProperty("--rows", Math.ceil(sources.length / columns) || 1);
+  const heard = sources.flatMap((x) => lastHour.sources.get(keyOf(x))?.segments ?? []);
+  updateList(byId("wall-legend"), totals(heard, lastHour), ([label]) => label, ([label]) => element("li", "", swatch(label)));
   updateList(byId("sources"), sources, keyOf, () => fromTemplate("tile").firstElementChild,
     (tile, source) => drawTile(tile, source, waiting.has(source.node)));
   updateList(byId("daemons"), dead, keyOf, deadDaemonCard, drawDeadDaemon);

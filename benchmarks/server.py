@@ -29,7 +29,7 @@ REPEATS = 40
 CLIENTS = 32
 LIBRARY_TRACKS = 100_000
 # Sources, and the days of ledger that each has.
-STATIONS = ((1, 2), (8, 365), (80, 365))
+STATIONS = ((1, 2), (8, 365), (80, 30))
 ESTIMATE = json.dumps({"state": "music", "genre": "jazz", "confidence": 0.9, "level_dbfs": -20})
 # Milliseconds from the start of the page's load until the frame that first shows an element.
 SHOWN_AT = """(selector) => new Promise(function check(done) {

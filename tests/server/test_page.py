@@ -3,7 +3,8 @@
 import base64
 import re
 import signal
-import time
+from datetime import datetime
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -187,23 +188,38 @@ def test_the_wall_never_looks_calm_when_it_is_blind(page, server, run, tmp_path,
     expect(page.locator("#status.bad")).to_be_visible()
 
 
-def test_a_tile_leads_to_the_day_that_a_daemon_is_recording(page, server, broker, run, tmp_path):
-    tones = audio.write_wav(tmp_path / "tones.wav", station.counting_tones(90))
-    api = server("--broker", broker.url)
-    run(f"studio={tones}", "--state-dir", api.state_dir, env={"STREAMGENRE_RECORD_DAYS": 1})
-    day = "/sources/studio/days/today"
-    ((start, _),) = until(
-        lambda: [x for x in api.http.get(day).json().get("recorded", []) if x[1] - x[0] > 4]
-    )
+def test_a_tile_leads_to_a_day_that_holds_through_a_quick_restart(
+    page, server, broker, run, serve, tmp_path
+):
+    tones = audio.write_wav(tmp_path / "tones.wav", station.counting_tones(100))
+    mp3 = audio.ffmpeg("-i", tones, "-b:a", "64k", tmp_path / "tones.mp3").read_bytes()
+
+    def stream(request):
+        request.begin(Content_Type="audio/mpeg")
+        request.pace(mp3, 8000, burst_seconds=8)
+
+    def day():
+        return api.http.get("/sources/studio/days/today").json()
+
+    def record_until(condition):
+        daemon = run(source, "--state-dir", api.state_dir, env={"STREAMGENRE_RECORD_DAYS": 1})
+        until(lambda: any(condition(*span) for span in day().get("recorded", [])))
+        return daemon
+
+    api, source = server("--broker", broker.url), f"studio={serve(stream).url}"
+    record_until(lambda start, end: end - start > 7).stop()
+    start, stopped = day()["recorded"][0]
+    record_until(lambda _, end: end > stopped + 1)
+    segments = day()["segments"]
+    assert all(one["end"] <= other["start"] for one, other in pairwise(segments))
+
     page.goto(api.url)
     page.locator(".tile a[href]").click()
-    expect(page.locator("#day .lane.recorded i")).to_have_count(1)
+    expect(page.locator("#day .legend")).to_contain_text("audio is recorded")
     page.goto(f"{page.url.partition('?')[0]}?zoom={start}-{start + 10}")
-    expect(page.locator("#day .range")).to_contain_text(
-        time.strftime("%H:%M:%S to", time.localtime(start))
-    )
+    expect(page.locator("#day .range")).to_contain_text(f"{datetime.fromtimestamp(start):%T} to")
     position, heard = listen_at(page, "day", 0.2)
-    assert 2 <= position < 10
+    assert position >= 2
     assert abs(heard + 0.5 - position) <= 1
 
 

@@ -116,12 +116,16 @@ class Logbook:
         return "file" if input_kind == "file" and source.input not in self._named_pipes else "live"
 
     def _start_recorder(self, key: str, kind: SourceKind, days: int) -> Recorder:
+        # A replay at full speed would outrun the encoder, and loses nothing by waiting for it.
+        is_demo = any(
+            x.input == "demo" and ledger_key(x.name, kind) == key for x in self._sources.values()
+        )
         recorder = Recorder(
             recordings_folder(self._folder),
             key,
             days,
             is_replay=kind != "live",
-            waits_for_disk=kind == "trial",
+            waits_for_disk=kind == "trial" and (self._fast or not is_demo),
         )
         self._recorders = [*(x for x in self._recorders if x.is_alive()), recorder]
         return recorder

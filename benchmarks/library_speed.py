@@ -21,14 +21,16 @@ TRAIN = "import sys; from offline_train.cli.main import main; sys.exit(main())"
 def write_song(track: Track, path: Path) -> None:
     """The MP3 frames of a 30 s clip, repeated behind one tag."""
     coded = io.BytesIO()
-    with av.open(track.file, metadata_errors="replace") as clip:
-        with av.open(coded, "w", "mp3", options={"write_xing": "0"}) as song:
-            song.metadata.update(genre=track.genres[0], artist=track.artist)
-            stream = song.add_stream_from_template(clip.streams.audio[0])
-            packets = [x for x in clip.demux(audio=0) if x.size]
-            frames = b"".join(map(bytes, packets))
-            packets[0].stream = stream
-            song.mux(packets[0])
+    with (
+        av.open(track.file, metadata_errors="replace") as clip,
+        av.open(coded, "w", "mp3", options={"write_xing": "0"}) as song,
+    ):
+        song.metadata.update(genre=track.genres[0], artist=track.artist)
+        stream = song.add_stream_from_template(clip.streams.audio[0])
+        packets = [x for x in clip.demux(audio=0) if x.size]
+        frames = b"".join(map(bytes, packets))
+        packets[0].stream = stream
+        song.mux(packets[0])
     path.write_bytes(coded.getvalue() + frames * REPEATS)
 
 

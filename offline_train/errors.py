@@ -1,3 +1,5 @@
+"""The trainer's own error."""
+
 from streamgenre.errors import StreamgenreError
 
 

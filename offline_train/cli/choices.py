@@ -41,9 +41,7 @@ def system_named(name: str) -> System:
     require_extra("train", "torch", "timm")
     from offline_train.papers import systems
 
-    if name.casefold() == "streaming":
-        return own_systems()["streaming"]
-    return named("system", name, systems())
+    return named("system", name, own_systems() | systems())
 
 
 def experiments_of(

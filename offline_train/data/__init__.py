@@ -1,1 +1,1 @@
-"""Finding labelled audio, checking it, and splitting it by artist."""
+"""Finding labelled audio, checking and caching it, and splitting it into folds by artist."""

@@ -9,12 +9,18 @@ import numpy as np
 
 from offline_train.data.cache import Cache, fingerprint
 from offline_train.data.duplicates import Signature, signature_of
-from offline_train.data.excerpts import WIDE, Sampling, duration_of, read_excerpts, read_seconds
+from offline_train.data.excerpts import (
+    WIDE,
+    Sampling,
+    duration_of,
+    has_sound,
+    read_excerpts,
+    read_seconds,
+)
 from offline_train.data.labels import tidy_name
 from offline_train.data.track import Track
 from offline_train.errors import DataError
 from offline_train.progress import in_threads
-from streamgenre.analysis.window import SILENCE_DBFS
 from streamgenre.arrays import Floats
 from streamgenre.atomic import atomic_write
 from streamgenre.audio.tags import read_tags
@@ -24,11 +30,10 @@ from streamgenre.tables import printable
 log = logging.getLogger(__name__)
 
 SAMPLE_RATE = 16_000
-MIN_SECONDS = 2
 MAX_SKIPPED_RATIO = 0.25
 
 # The check decodes a short track whole. Of a long one it decodes the start and a few probes.
-_SHORT_SECONDS, _START_SECONDS, _PROBES = 36, 18, Sampling(3, 3)
+_SHORT_SECONDS, _START_SECONDS, _PROBES = 36, 15, Sampling(3, 3)
 
 
 @dataclass(frozen=True)
@@ -102,11 +107,9 @@ def _load(track: Track, cache: Cache) -> Clip:
 def _check(path: Path, record: Path) -> None:
     is_long = duration_of(path) > _SHORT_SECONDS
     start = read_seconds(path, SAMPLE_RATE, _START_SECONDS if is_long else _SHORT_SECONDS)
-    if len(start) < MIN_SECONDS:
-        raise AudioError(f"too short: training needs {MIN_SECONDS} s")
     probes = np.concatenate(read_excerpts(path, SAMPLE_RATE, _PROBES)) if is_long else start[:0]
     seconds = np.concatenate([start, probes])
-    if seconds.var(1).max() < 10 ** (SILENCE_DBFS / 10):
+    if not has_sound(seconds):
         raise AudioError("it holds only silence")
     signature = signature_of(start, probes)
     with atomic_write(record) as file:

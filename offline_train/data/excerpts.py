@@ -1,6 +1,7 @@
 """Decodes excerpts from across a track, so that a long song costs no more than a short one."""
 
 import contextlib
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -8,9 +9,10 @@ from typing import NamedTuple
 import av
 import numpy as np
 
+from streamgenre.analysis.window import SILENCE_DBFS
 from streamgenre.arrays import Floats
 from streamgenre.audio.conditioner import Conditioner
-from streamgenre.audio.decode import open_file, read_container
+from streamgenre.audio.decode import Block, open_file, read_container, read_file
 from streamgenre.audio.ring import SecondCutter
 from streamgenre.errors import AudioError
 
@@ -22,11 +24,15 @@ class Sampling(NamedTuple):
     seconds: int
 
 
+MIN_SECONDS = 2
 WIDE = Sampling(4, 30)
 
 
 def read_excerpts(file: Path, sample_rate: int, sampling: Sampling) -> list[Floats]:
-    """Evenly spaced excerpts as the daemon's model would get them, each as (seconds, samples)."""
+    """Evenly spaced excerpts as the daemon's model would get them, each as (seconds, samples).
+
+    Silent ones are left out. If none is left, the start of the track takes their place.
+    """
     total, length = sampling.excerpts * sampling.seconds, duration_of(file)
     excerpts = []
     if length >= total + 1:
@@ -35,7 +41,7 @@ def read_excerpts(file: Path, sample_rate: int, sampling: Sampling) -> list[Floa
             # A file that was cut short claims more than it has, and a few formats cannot seek.
             with contextlib.suppress(AudioError, av.FFmpegError):
                 excerpts.append(read_seconds(file, sample_rate, sampling.seconds, start))
-    return [x for x in excerpts if len(x) > 1] or [read_seconds(file, sample_rate, total)]
+    return list(filter(has_sound, excerpts)) or [read_seconds(file, sample_rate, total)]
 
 
 def duration_of(file: Path) -> float:
@@ -44,11 +50,26 @@ def duration_of(file: Path) -> float:
         return (container.duration or 0) / av.time_base
 
 
+def has_sound(seconds: Floats) -> bool:
+    return bool(seconds.var(1).max() >= 10 ** (SILENCE_DBFS / 10))
+
+
 def read_seconds(file: Path, sample_rate: int, count: int, start: float = 0) -> Floats:
-    """Up to `count` whole seconds in mono, from about `start`."""
-    preprocess = Conditioner(sample_rate)
+    """Up to `count` whole seconds in mono, from about `start`, as far as the file decodes."""
+    preprocess, seconds = Conditioner(sample_rate), []
+    blocks = _read_from(file, start) if start else read_file(file)
+    try:
+        for second in islice(SecondCutter().cut(blocks), count):
+            seconds.append(preprocess(second)[0])
+    except AudioError:
+        if len(seconds) < MIN_SECONDS:
+            raise
+    if len(seconds) < MIN_SECONDS:
+        raise AudioError(f"too short: training needs {MIN_SECONDS} s")
+    return np.array(seconds)
+
+
+def _read_from(file: Path, start: float) -> Iterator[Block]:
     with open_file(file) as container:
-        if start:
-            container.seek(round(start * av.time_base) + (container.start_time or 0))
-        seconds = islice(SecondCutter().cut(read_container(container)), count)
-        return np.array([preprocess(x)[0] for x in seconds], np.float32).reshape(-1, sample_rate)
+        container.seek(round(start * av.time_base) + (container.start_time or 0))
+        yield from read_container(container)

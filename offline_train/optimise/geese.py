@@ -32,7 +32,9 @@ def minimise(
     seed: int = 0,
     start: np.ndarray | None = None,
 ) -> Minimum:
-    """`function` maps (geese, dimensions) to a value each, and is called `iterations` times.
+    """Search a box for the lowest value of a function.
+
+    `function` maps (geese, dimensions) to a value each, and is called `iterations` times.
 
     An `order` of 1 has no memory, which is plain GGO. Several moves scale with the distance from
     the origin, so put the origin at the best guess. `start` joins the first flock.

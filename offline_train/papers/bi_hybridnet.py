@@ -1,3 +1,5 @@
+"""Bi-HybridNet, its ablations and its baselines."""
+
 from functools import partial
 
 from torch import nn

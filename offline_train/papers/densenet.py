@@ -1,3 +1,5 @@
+"""DenseNet with data augmentation, and its baselines."""
+
 from dataclasses import replace
 from functools import partial
 

@@ -1,3 +1,5 @@
+"""An MLP and an SVM on hand-crafted features."""
+
 from dataclasses import replace
 
 from offline_train.papers import Paper, Trial

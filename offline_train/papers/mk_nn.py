@@ -1,3 +1,5 @@
+"""Modified k-nearest neighbours, beside the plain form."""
+
 from offline_train.papers import Paper, Trial
 from offline_train.systems.classic import Knn, ModifiedKnn
 from offline_train.systems.inputs import Features

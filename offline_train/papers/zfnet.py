@@ -1,3 +1,5 @@
+"""ZFNet, ResNeXt and FGLGO, and their baselines."""
+
 from dataclasses import replace
 from functools import partial
 

@@ -90,14 +90,10 @@ def _extract(extractor: Extractor, examples: list[Example]) -> None:
 
 
 def _decoded(example: Example, sample_rate: int, sampling: Sampling) -> list[Floats]:
-    """A track's excerpts, less those that fall into a pause."""
     try:
-        excerpts = read_excerpts(example.clip.path, sample_rate, sampling)
+        return read_excerpts(example.clip.path, sample_rate, sampling)
     except AudioError as error:
         raise DataError(f"{example.clip.track.file}: {error}") from None
-    levels = [float(x.std()) for x in excerpts]
-    floor = max(levels) * effects.gain(-40)
-    return [x for x, level in zip(excerpts, levels, strict=True) if level >= floor]
 
 
 def _altered(excerpts: list[Floats], example: Example) -> list[Floats]:

@@ -1,1 +1,1 @@
-"""Hand-made features, for the models that read them. Only these need librosa."""
+"""Hand-crafted features, for the models that read them. Only these need librosa."""

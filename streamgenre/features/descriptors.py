@@ -1,4 +1,4 @@
-"""Each feature, from frames to (seconds, values, frames)."""
+"""The hand-crafted features. Each maps frames to an array of (seconds, values, frames)."""
 
 from collections.abc import Callable
 from functools import partial

@@ -1,4 +1,4 @@
-"""Seconds of audio to a row of features each, for training and serving alike."""
+"""Extracts a row of features from each second of audio, for training and serving alike."""
 
 from collections.abc import Sequence
 
@@ -15,7 +15,7 @@ _LEAST_GAIN = 0.1
 
 
 def describe(seconds: Floats, sample_rate: int, names: Sequence[str], *, denoise: bool) -> Floats:
-    """(seconds, samples) to each second's mean of the features. Digital silence gives zeros."""
+    """Each second's mean features, from (seconds, samples). Digital silence gives zeros."""
     frames = Frames(without_noise(seconds) if denoise else seconds, sample_rate)
     rows = np.concatenate([DESCRIPTORS[name](frames).mean(2) for name in names], 1)
     return np.asarray(rows * seconds.any(1, keepdims=True), np.float32)

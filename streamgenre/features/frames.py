@@ -14,7 +14,7 @@ _PITCH_HERTZ = (50, 1000)
 
 
 class Frames:
-    """Arrays are (seconds, samples or bins, frames). No frame reaches into another second."""
+    """Short frames within each second, in arrays of (seconds, samples or bins, frames)."""
 
     def __init__(self, seconds: Floats, sample_rate: int) -> None:
         self.seconds, self.sample_rate = seconds, sample_rate

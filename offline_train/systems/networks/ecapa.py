@@ -14,7 +14,7 @@ _FUSION_KERNELS = ((1,), (1, 3), (3,), (1, 3, 3))  # a branch for each group of 
 
 
 def hybrid(shape: Shape, *, fusion: bool, bilstm: bool) -> Classifier:
-    """With neither, it is ECAPA-TDNN. With `fusion` alone, it is HybridNet."""
+    """Bi-HybridNet, or HybridNet with `fusion` alone, or ECAPA-TDNN with neither option."""
     middle = _deep_fusion if fusion else _Res2
     blocks = [
         Residual(_tdnn(_WIDTH, _WIDTH, 1), middle(n), _tdnn(_WIDTH, _WIDTH, 1), _Excitation())
@@ -43,7 +43,7 @@ def _tdnn(inputs: int, outputs: int, kernel: int, dilation: int = 1) -> nn.Modul
 
 
 class _Res2(nn.ModuleList):
-    """Each group of channels also gets the result of the group before it."""
+    """A Res2 convolution: each group of channels also gets the result of the one before."""
 
     def __init__(self, dilation: int) -> None:
         width = _WIDTH // _RES2_GROUPS
@@ -57,7 +57,7 @@ class _Res2(nn.ModuleList):
 
 
 class _Fusion(nn.ModuleList):
-    """Each group of channels has its own mix of 1 × 1 and 1 × 3 convolutions."""
+    """Multi-scale fusion: each group of channels has its own mix of 1 × 1 and 1 × 3 kernels."""
 
     def __init__(self, dilation: int) -> None:
         width = _WIDTH // len(_FUSION_KERNELS)
@@ -93,7 +93,7 @@ class _EveryOutput(nn.ModuleList):
 
 
 class _AttentiveStatistics(nn.Module):
-    """Each channel's weighted mean and deviation. The weights also see the plain ones."""
+    """Attentive statistics pooling: each channel's weighted mean and standard deviation."""
 
     def __init__(self, width: int) -> None:
         super().__init__()

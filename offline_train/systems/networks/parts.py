@@ -74,7 +74,7 @@ def grey_image() -> nn.Module:
 
 
 def quick_layout(images: Tensor) -> Tensor:
-    """With channels last, convolutions train faster. An ONNX graph has no layout."""
+    """Puts the channels last in memory, where convolutions train faster."""
     return (
         images if torch.onnx.is_in_onnx_export() else images.to(memory_format=torch.channels_last)
     )
@@ -89,7 +89,7 @@ def convolution(
 
 
 def from_timm(name: str, shape: Shape, **options: int | str) -> nn.Module:
-    """Without its classifier. ImageNet weights come from huggingface.co, if they are asked for."""
+    """A timm network without its classifier. ImageNet weights come from huggingface.co."""
     try:
         return timm.create_model(name, shape.imagenet, num_classes=0, **options)
     except Exception as error:  # the hub's errors share no base class

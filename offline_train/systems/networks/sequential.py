@@ -22,7 +22,7 @@ Cell = type[nn.LSTM] | type[nn.GRU]
 
 
 class Recurrent(nn.Module):
-    """(batch, inputs, steps) to (batch, `width`, steps)."""
+    """Recurrent layers, from (batch, inputs, steps) to (batch, `width`, steps)."""
 
     def __init__(
         self, cell: Cell, inputs: int, *, both_ways: bool, hidden: int = _HIDDEN, layers: int = 1

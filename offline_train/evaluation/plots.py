@@ -33,7 +33,7 @@ def plot_confusion(
     figure.savefig(path, dpi=90)
 
 
-def plot_reliability(bins: np.ndarray, path: Path) -> None:
+def plot_reliability(bins: np.ndarray, path: Path | BinaryIO) -> None:
     shares, confidence, hits = bins[:, bins[0] > 0]
     figure = Figure((4.5, 4.5), layout="constrained")
     axes = figure.subplots()

@@ -9,6 +9,7 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 from msgspec import Meta
 from msgspec.structs import replace
+from numpy.typing import ArrayLike
 from scipy.special import softmax
 
 from offline_train.data.excerpts import Sampling
@@ -231,7 +232,8 @@ class _CrossValidation:
             np.array(list(map(metrics.track_probabilities, windows))), self.targets
         )
 
-    def mean(self, values: np.ndarray, chosen: np.ndarray) -> list[float]:
+    def mean(self, values: np.ndarray, chosen: ArrayLike) -> list[float]:
+        chosen = np.asarray(chosen)
         return metrics.cross_validated(values[chosen], self.folds[chosen], self.artists[chosen])
 
 

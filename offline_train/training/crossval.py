@@ -244,7 +244,7 @@ def run_fold(task: Task) -> None:
         write_model(_described(trained.export(), experiment, job), task.model_file)
 
     def answer(example: Example) -> str:
-        return trained.genres[metrics.track_probabilities(trained.predict(example)).argmax()]
+        return trained.genres[int(metrics.track_probabilities(trained.predict(example)).argmax())]
 
     windows = list(map(trained.predict, test))
     targets = metrics.targets_of([x.clip.track for x in test], trained.genres)

@@ -102,7 +102,7 @@ def train(
         if not value.isfinite():
             raise DataError("training diverged; lower the rate with --set learning_rate=...")
         optimiser.zero_grad()
-        value.backward()  # type: ignore[no-untyped-call]
+        value.backward()
         nn.utils.clip_grad_norm_(module.parameters(), settings.max_gradient_norm)
         optimiser.step()
 

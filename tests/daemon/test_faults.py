@@ -153,6 +153,8 @@ def test_a_second_daemon_is_refused_and_a_locked_ledger_is_not_passed_over(
     assert heard.values("status") == ["online"]
     with contextlib.closing(sqlite3.connect(daemon.state_dir / "ledger.sqlite")) as other:
         other.execute("BEGIN EXCLUSIVE")
+        count = len(heard.values("studio/estimate"))
+        until(lambda: len(heard.values("studio/estimate")) > count + 1)
         assert daemon.stop() == 1
     assert "locked" in daemon.log
 

@@ -1,3 +1,5 @@
+"""`streamgenre devices`: lists the sound cards' inputs."""
+
 import argparse
 import sys
 

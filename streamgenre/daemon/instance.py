@@ -10,7 +10,7 @@ METRICS_PORT = 9822
 
 
 class Instance:
-    """The first daemon is number 1. A socket name holds the number until the process ends."""
+    """Numbers this daemon, from 1. A socket's name holds the number until the process ends."""
 
     def __init__(self) -> None:
         self._claim = socket.socket(socket.AF_UNIX)

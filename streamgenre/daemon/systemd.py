@@ -9,7 +9,7 @@ import time
 
 
 def is_service() -> bool:
-    """A desktop's terminals inherit INVOCATION_ID too, so that alone does not tell."""
+    """Whether systemd runs us. INVOCATION_ID is not enough: a desktop's terminals inherit it."""
     return "NOTIFY_SOCKET" in os.environ or (
         "INVOCATION_ID" in os.environ and not sys.stderr.isatty()
     )
@@ -34,7 +34,7 @@ class Watchdog:
 
 
 class JournalFormatter(logging.Formatter):
-    """The journal takes a line's priority from a prefix."""
+    """Starts each line with the prefix from which the journal takes its priority."""
 
     def format(self, record: logging.LogRecord) -> str:
         priority = {logging.INFO: 6, logging.WARNING: 4}.get(record.levelno, 3)

@@ -1,1 +1,1 @@
-"""Where estimates go: MQTT, Home Assistant, Prometheus and the terminal."""
+"""Where estimates and alarms go: MQTT, Home Assistant, Prometheus, people and the terminal."""

@@ -28,7 +28,7 @@ _EVENTS_IN_FLIGHT = 20
 
 
 class Mqtt:
-    """Callers write straight to the socket, which never blocks, under one lock.
+    """Publishes to one broker. Callers write straight to its non-blocking socket, under a lock.
 
     A thread of ours connects and reads. Each connection gets a new paho client, so nothing that
     was queued on the last one can overwrite fresher state.

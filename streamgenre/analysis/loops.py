@@ -152,7 +152,7 @@ def _find_period(bass: Floats) -> int:
     step = np.arccos(np.clip((before + after) / (2 * at), -0.9, 0.9999))
     phase = np.arctan((after - before) / (2 * at * np.sin(step)))
     sums = np.cumsum(bass[::-1] ** 2)
-    heights = 2 * at / np.cos(phase) / (energy + sums[lags + length] - sums[lags])
+    heights = 2 * at / np.cos(phase) / (sums[lags + length] - sums[lags] + energy)
     best = heights.argmax()
     if heights[best] < _MIN_CORRELATION:
         return 0

@@ -130,6 +130,8 @@ class Station:
             self._hear_source(daemon, path[0], path[1:], text, retained)
         if not retained and (path[-1] in ("heartbeat", "estimate") or text == "online"):
             daemon.heard_at = self._clock()
+            if path == ["heartbeat"]:  # the will of an earlier run may have come after `online`
+                daemon.offline = False
 
     def snapshot(self) -> tuple[list[LiveDaemon], list[LiveSource]]:
         now, daemons, sources = self._clock(), [], []

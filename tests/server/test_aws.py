@@ -34,7 +34,7 @@ def gateway(method, path, body=b"", kind="audio/mpeg", token="sesame", **headers
         "isBase64Encoded": True,
     }
     reply = aws_lambda.handler(event, None)
-    is_json = "json" in reply["headers"].get("content-type", "")
+    is_json = reply["body"].startswith("{")
     return reply["statusCode"], is_json and json.loads(reply["body"]), reply["headers"]
 
 

@@ -69,6 +69,13 @@ def test_a_lost_source_and_a_restart_end_the_last_estimate_at_once(scene):
         assert scene.seen == ["online", ("one", "none", "stuck")]
 
 
+def test_a_late_will_does_not_outlast_the_next_heartbeat(scene):
+    scene.hear("status", "offline")
+    assert scene.seen[0] == "offline"
+    scene.wait(2, heartbeats=True)
+    assert scene.seen[0] == "online"
+
+
 def test_a_daemon_that_died_while_the_broker_was_away_is_not_forgotten(scene):
     scene.hear("one/estimate", ESTIMATE)
     scene.station.disconnected()

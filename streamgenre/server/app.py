@@ -22,7 +22,7 @@ from streamgenre.outputs.mqtt_login import Login
 from streamgenre.server import classifiers
 from streamgenre.server.auth import AccessControl
 from streamgenre.server.corrections import Corrections, corrections_folder
-from streamgenre.server.library.collection import Collection, TrackClassifier, file_name
+from streamgenre.server.library.collection import Collection, TrackClassifier, file_name, tag_fields
 from streamgenre.server.library.records import Classification
 from streamgenre.server.library.storage import Storage, open_storage
 from streamgenre.server.live import Watcher
@@ -107,7 +107,7 @@ def _add_sagemaker_routes(
 ) -> None:
     def classify(file: IO[bytes]) -> dict[str, Any]:
         with Upload(file, max_seconds) as upload:
-            return classifier.run(file, upload)
+            return classifier.run(file, upload) | tag_fields(upload)
 
     @app.get("/ping")
     async def ping() -> dict[str, str]:

@@ -83,15 +83,18 @@ class Collection:
         self, file: IO[bytes], upload: Upload, track_id: str, name: str
     ) -> tuple[Record, list[Span]]:
         fields = self._classifier.run(file, upload) | {
+            **tag_fields(upload),
             "id": track_id,
             "file": file_name(name),
-            "title": _tidy(upload.title),
-            "artist": _tidy(upload.artist),
             "added": utc_text(time.time()),
             "model": self._classifier.model,
             "media_type": upload.media_type,
         }
         return msgspec.convert(fields, Record), msgspec.convert(fields["segments"], list[Span])
+
+
+def tag_fields(upload: Upload) -> dict[str, str]:
+    return {"artist": _tidy(upload.artist), "title": _tidy(upload.title)}
 
 
 def file_name(name: str) -> str:

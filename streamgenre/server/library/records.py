@@ -31,6 +31,8 @@ class Classification:
     probabilities: dict[str, float]
     duration_seconds: float
     short: bool
+    artist: str
+    title: str
 
 
 @dataclass(frozen=True)
@@ -38,8 +40,6 @@ class Record(Classification):
     """`id` is the SHA-256 of the file, and `added` is in UTC."""
 
     id: str
-    title: str
-    artist: str
     added: str
     model: str
     media_type: str

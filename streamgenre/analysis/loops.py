@@ -51,7 +51,7 @@ class LoopDetector:
         self._differences: deque[float] = deque(maxlen=60)
         self._period = 0  # in samples, or 0 for none
         self._seconds, self._power = 0.0, 0.0
-        self._misses = 0
+        self._misses = self._steady_votes = 0
 
     def update(self, mono: Floats, *, lenient: bool = False) -> float:
         """For how many seconds the audio has repeated, or 0 if this second is no repeat.
@@ -84,8 +84,14 @@ class LoopDetector:
         return self._seconds
 
     def is_steady(self) -> bool:
-        """Whether the repeat that `update` has just found is only a test tone or hum."""
-        return min(map(self._difference_at, _MAINS_PERIODS)) < _STEADY_DIFFERENCE
+        """Whether the repeat that `update` has just found is only a test tone or hum.
+
+        Those match one cycle of the mains earlier about as well as one period earlier. Each call
+        is a vote, so that one odd second does not change the answer.
+        """
+        limit = _STEADY_DIFFERENCE + 2 * self._differences[-1]
+        self._steady_votes += 1 if min(map(self._difference_at, _MAINS_PERIODS)) < limit else -1
+        return self._steady_votes > 0
 
     def _limit(self) -> float:
         """A repeat may differ by a low-rate codec's noise, but only if its other seconds do too."""
@@ -97,7 +103,8 @@ class LoopDetector:
         return min(_MAX_DIFFERENCE, _CLEAN_DIFFERENCE + _TIMES_USUAL * usual)
 
     def _forget(self) -> None:
-        self._period, self._seconds, self._power, self._misses = 0, 0.0, 0.0, 0
+        self._period = self._misses = self._steady_votes = 0
+        self._seconds = self._power = 0.0
         self._differences.clear()
         self._recent.clear()
 

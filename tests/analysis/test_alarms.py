@@ -169,6 +169,12 @@ def test_hum_is_no_programme_even_if_the_model_takes_it_for_music(hertz):
     assert_one_alarm(hum, "no_programme", 85)
 
 
+@pytest.mark.parametrize("hiss_dbfs", [-70, -60, -55, -50, -45])
+def test_hum_with_hiss_is_not_a_loop(hiss_dbfs):
+    hum = audio.tone(50, 90, RATE, 0.05) + hiss(90, hiss_dbfs)
+    assert_one_alarm(hum, "no_programme", 60, heard="noise")
+
+
 @pytest.mark.parametrize(("length", "period"), [(1.5, 5), (1, 2), (0.5, 5), (0.6, 0.9), (3, 28)])
 def test_gaps_are_dropouts(length, period):
     fault = programme(120) * (clock(120) % period > length) + hiss(120, -80)

@@ -12,6 +12,7 @@ from streamgenre.audio.decode import Block
 _REMEMBERED_SECONDS = 3600
 _MAX_OVERLAP_SECONDS = 60
 _BURST_WAIT_SECONDS = 1.5  # a connection's burst is over once we have waited this long in all
+_REAL_TIME_WAIT_SECONDS = 0.5
 _SILENCE = 0
 _FINGERPRINT_SAMPLES = 16
 _WEIGHTS = np.uint64(0x9E3779B97F4A7C15) ** np.arange(1, _FINGERPRINT_SAMPLES + 1, dtype=np.uint64)
@@ -44,9 +45,12 @@ class ReplayFilter:
         fingerprint, index = _fingerprint(samples), len(self._connection)
         if index < _REMEMBERED_SECONDS:
             self._connection.append(fingerprint)
+        # Only earlier waits count: the decoder holds a burst's last frames until the link ends.
+        in_burst = self._waited_seconds < _BURST_WAIT_SECONDS
         if index:  # the first second also waits for the decoder to open
             self._waited_seconds += waited_seconds
-        in_burst = self._waited_seconds < _BURST_WAIT_SECONDS
+        if fingerprint == _SILENCE and waited_seconds > _REAL_TIME_WAIT_SECONDS:
+            in_burst = False
         is_as_last_time = fingerprint in self._last_connection[index : index + 1]
         self._is_frozen &= is_as_last_time
         if self._is_frozen or (in_burst and is_as_last_time):

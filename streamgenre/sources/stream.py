@@ -127,7 +127,7 @@ class Stream:
 
     def _deliver(self, blocks: Iterator[Block], max_burst: int, *, numbered: bool = False) -> None:
         """Put one connection's live seconds into the feed. `numbered` audio cannot be a replay."""
-        self._waiting_since = since = time.monotonic()
+        self._waiting_since = self._rest_until = since = time.monotonic()
         try:
             for second in SecondCutter().cut(blocks):
                 now, self._waiting_since = time.monotonic(), None

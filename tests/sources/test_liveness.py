@@ -26,7 +26,7 @@ def connect(replays, audio, start, seconds, *, burst):
 
 
 @pytest.mark.parametrize("pause", [False, True])
-@pytest.mark.parametrize(("burst", "expected"), [(8, [8, 0, 0, 0]), (0, [8, 6, 0, 0])])
+@pytest.mark.parametrize(("burst", "expected"), [(8, [8, 0, 0, 0]), (0, [8, 5, 0, 0])])
 def test_a_frozen_server_is_silenced_until_it_sends_something_new(burst, expected, pause):
     replays, audio = ReplayFilter(), PROGRAMME.copy()
     audio[int(2.5 * RATE) : 5 * RATE] *= not pause
@@ -47,7 +47,7 @@ def test_a_burst_that_stumbles_is_still_a_burst():
     replays = ReplayFilter()
     connect(replays, PROGRAMME, 0, 8, burst=8)
     seconds = (Block(x, RATE) for x in PROGRAMME.reshape(-1, 1, RATE))
-    assert not any(map(replays.accept, seconds, [2, 0.9, 0, 0, 0.3, 0, 0, 0]))
+    assert not any(map(replays.accept, seconds, [2, 0.9, 0, 0, 0.3, 0, 0, 5]))
 
 
 def test_a_long_file_is_live_only_once():
@@ -63,20 +63,20 @@ def test_a_loop_that_outruns_real_time_loses_at_most_a_minute():
 
 def test_a_silent_station_with_a_bad_link_stays_live():
     replays = ReplayFilter()
-    assert [connect(replays, SILENCE, 0, 10, burst=4) for _ in range(4)] == [10, 5, 5, 5]
+    assert [connect(replays, SILENCE, 0, 10, burst=4) for _ in range(4)] == [10, 6, 6, 6]
 
 
 def test_a_jingle_that_the_station_repeats_stays_live():
     replays, loop = ReplayFilter(), np.tile(PROGRAMME[: 5 * RATE], 20)
     assert connect(replays, loop, 0, 30, burst=4) == 30
-    assert all(connect(replays, loop, start, 12, burst=0) >= 10 for start in (31, 43.5, 57))
+    assert all(connect(replays, loop, start, 12, burst=0) >= 9 for start in (31, 43.5, 57))
 
 
 def test_an_intro_on_each_connection_stays_live():
     replays = ReplayFilter()
     for start in (20, 40, 60):
         audio = np.concatenate([PROGRAMME[: 15 * RATE], PROGRAMME[start * RATE :]])
-        assert connect(replays, audio, 0, 25, burst=0) >= 23
+        assert connect(replays, audio, 0, 25, burst=0) >= 22
 
 
 def verdicts(*waits):

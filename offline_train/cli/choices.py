@@ -1,9 +1,8 @@
 """The tracks, systems and experiments that a command's options choose."""
 
 import argparse
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import TypeVar
 
 from offline_train.augment.effects import parse_augment
 from offline_train.data.cache import Cache
@@ -17,31 +16,30 @@ from offline_train.training.crossval import Experiment, usable_clips
 from offline_train.training.system import System
 from streamgenre.errors import ConfigError, require_extra
 
-Found = TypeVar("Found")
+OWN_SYSTEMS = ("default", "streaming")
 
 _DEGRADED = ("broadcast chain", "10 s, telephone band", "10 s, room microphone")
 
 
-def named(kind: str, name: str, known: Mapping[str, Found]) -> Found:
-    for spelling, found in known.items():
+def spelling_among(kind: str, name: str, known: Collection[str]) -> str:
+    for spelling in known:
         if spelling.casefold() == name.casefold().replace("_", "-"):
-            return found
+            return spelling
     raise ConfigError(f"no {kind} is named {name!r}; there are {', '.join(known)}")
 
 
-def own_systems() -> dict[str, System]:
-    from offline_train.systems.streaming.system import Streaming
-
-    return {"default": LastLayer(), "streaming": Streaming()}
-
-
 def system_named(name: str) -> System:
+    """Each is imported only when it is asked for, so that `default` needs no PyTorch."""
     if name.casefold() == "default":
         return LastLayer()
     require_extra("train", "torch", "timm")
+    if name.casefold() == "streaming":
+        from offline_train.systems.streaming.system import Streaming
+
+        return Streaming()
     from offline_train.papers import systems
 
-    return named("system", name, own_systems() | systems())
+    return systems()[spelling_among("system", name, [*OWN_SYSTEMS, *systems()])]
 
 
 def experiments_of(

@@ -3,14 +3,15 @@
 import argparse
 import sys
 
-from offline_train.cli.choices import own_systems
+from offline_train.cli.choices import OWN_SYSTEMS, system_named
 from offline_train.papers import papers
 from offline_train.training.system import set_options
 from streamgenre.tables import write_table
 
 
 def main(options: argparse.Namespace) -> int:
-    groups = {"": own_systems()} | {name: paper.systems for name, paper in papers().items()}
+    own = {name: system_named(name) for name in OWN_SYSTEMS}
+    groups = {"": own} | {name: paper.systems for name, paper in papers().items()}
     rows = [
         (paper, name, " ".join(set_options(system.settings)[1::2]))
         for paper, systems in groups.items()

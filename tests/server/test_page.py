@@ -48,8 +48,8 @@ PITCH = """async () => {
 FORMATS = {
     "wav": (), "w64": (), "aiff": (), "au": (), "caf": (), "flac": (), "wv": (), "mp2": (),
     "vbr.mp3": ("-q:a", 4, "-write_xing", 0), "aac": (), "ac3": (), "eac3": (), "ogg": (),
-    "opus": (), "m4a": (), "alac.m4a": ("-c:a", "alac"), "mka": (), "wma": (), "flv": ("-ar", 44_100),
-    "ts": (), "mpg": (),
+    "opus": (), "m4a": (), "alac.m4a": ("-c:a", "alac"), "mka": (), "wma": (),
+    "flv": ("-ar", 44_100), "ts": (), "mpg": (),
 }  # fmt: skip
 
 expect.set_options(timeout=40_000)

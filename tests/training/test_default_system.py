@@ -68,6 +68,17 @@ def test_custom_labels_are_learnt_without_torch_and_states_are_kept(house, tmp_p
     assert_one_line_error(small_install("train", house, "--system", "svm", "--out", out), "'train'")
 
 
+def test_labels_that_the_music_does_not_explain_score_no_better_than_chance(tmp_path):
+    rows = []
+    for n in range(40):  # each artist has one song twice, so a leak would give it away
+        file = write_song(tmp_path / f"{n}.wav", "classical", n // 2, 3 + n % 2)
+        rows.append(f"{file},{'ab'[n // 2 % 4 < 2]},{n // 2}")
+    (tmp_path / "labels.csv").write_text("\n".join(["file,labels,artist", *rows]))
+    options = ("--augment", "S2", "--set", "strength=1", "--out", tmp_path / "model")
+    assert streamgenre_train("train", tmp_path, *options) == 0
+    assert Model(tmp_path / "model").card.scores["accuracy"] < 0.8
+
+
 def test_a_second_run_embeds_only_what_is_new(house, tmp_path, monkeypatch):
     shutil.copytree(house, data := tmp_path / "data")
     assert streamgenre_train("train", data, "--augment", "S1", "--out", tmp_path / "one") == 0

@@ -86,6 +86,18 @@ def test_a_long_track_counts_once_and_balance_evens_out_the_genres():
         assert softmax(logits[0])[0] == pytest.approx(share, abs=0.01)
 
 
+def test_a_prior_learns_one_row_and_keeps_its_answers_elsewhere():
+    rng = np.random.default_rng(0)
+    anchors, others = (5 + rng.normal(0, 1, (2, 200, 60))).astype("f4")
+    weight = rng.normal(0, 0.5, (3, 60)).astype("f4")
+    old, row = linear.Layer(weight, -5 * weight.sum(1)), others[:1]
+    wanted = old(row).argmin()
+    rows = linear.Rows.of([row], np.eye(3, dtype=bool)[[wanted]], 30)
+    new = linear.fit_layer(rows, strength=0.15, prior=linear.Prior(old, anchors))
+    assert softmax(new(row)[0])[wanted] > 10 * softmax(old(row)[0])[wanted]
+    assert np.mean(new(others).argmax(1) == old(others).argmax(1)) > 0.75
+
+
 def test_temperature_scaling_undoes_overconfidence():
     layer, (held, _) = linear.fit_layer(blobs(900)[0], strength=10), blobs(900, seed=1)
     assert linear.fit_temperature(2.5 * layer(held.embeddings), held) == pytest.approx(

@@ -390,13 +390,18 @@ class PhaseReversed(Check):
 class Clipping(Check):
     """Many samples at full scale. Loud masters reach a few per cent, so that much takes longer."""
 
+    _SOFT_PASSAGE_SECONDS = 30
+
     def __init__(self) -> None:
         self._heavy, self._light = _Count(), _Count()
+        self._mild_seconds = self._SOFT_PASSAGE_SECONDS
         self._recovery = _Recovery()
 
     def update(self, second: Second, settings: AlarmSettings, standing: bool) -> str:
         ratio, needed = second.levels.clipped_ratio, settings.clipping_seconds
-        self._recovery.add(ratio > 0.01)
+        self._mild_seconds = 0 if ratio > 0.01 else self._mild_seconds + 1
+        # In an overloaded programme's softer passages, only the peaks are clipped.
+        self._recovery.add(ratio > 0 and self._mild_seconds < self._SOFT_PASSAGE_SECONDS)
         if standing:
             return "" if self._recovery.lasts(settings.clear_seconds) else "clipping"
         heavy = self._heavy.reaches(ratio > 0.05, needed)

@@ -245,6 +245,8 @@ def test_clipping_takes_longer_where_it_could_be_a_loud_master():
     assert_one_alarm(clipped(0.1, 30), "clipping", 10)
     assert changes(clipped(0.03, 45)) == [(40, "clipping", True)]
     assert changes(clipped(0.005, 60)) == []
+    soft_passage = clipped(0.1, 15), clipped(0.001, 20), clipped(0.1, 15), clipped(0.005, 40)
+    assert changes(*soft_passage) == [(10, "clipping", True), (82, "clipping", False)]
 
 
 def test_off_format_follows_the_music():

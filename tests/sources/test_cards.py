@@ -147,7 +147,7 @@ def test_a_card_that_is_absent_and_then_busy_is_waited_for(cards, run, heard):
 def test_a_card_that_outruns_the_analysis_loses_old_audio_and_says_so(cards, run):
     cards.plug(cards.card("Desk", "classical"))
     slow = (
-        "import sys, time; from streamgenre.daemon import service as s; real = s.analyse;"
+        "import sys, time; from streamgenre.analysis import analyzer as s; real = s.analyse;"
         "s.analyse = lambda *a: time.sleep(2) or real(*a);"
         "from streamgenre.cli.main import main; main()"
     )

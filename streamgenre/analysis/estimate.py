@@ -15,7 +15,7 @@ _UNKNOWN_BELOW = 0.4
 
 @dataclass(frozen=True, slots=True)
 class Estimate:
-    """`confidence` is the probability of `genre`, or of the most probable genre if none is named."""
+    """One second's answer. `confidence` is the probability of `genre`, or else the highest one."""
 
     end_seconds: float
     state: str

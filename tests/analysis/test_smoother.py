@@ -16,9 +16,10 @@ A, B, FLAT = [0.8, 0.05, 0.05, 0.05, 0.05], [0.05, 0.8, 0.05, 0.05, 0.05], [0.08
 
 
 def windows(rows):
-    """Rows are (genres, states, level)."""
-    for number, (genres, states, dbfs) in enumerate(rows, 1):
-        yield Window(number, number, Levels(dbfs, (dbfs,), False, 0, 0), list(genres), list(states))
+    """Rows are (genres, states, level), and perhaps the probability of a new song."""
+    for number, (genres, states, dbfs, *new_song) in enumerate(rows, 1):
+        levels = Levels(dbfs, (dbfs,), False, 0, 0)
+        yield Window(number, number, levels, list(genres), list(states), *new_song)
 
 
 def smooth(rows):
@@ -74,6 +75,29 @@ def test_a_moments_doubt_changes_nothing_but_lasting_doubt_is_unknown():
     assert runs(x.genre for x in smooth(music(*[A] * 9, *[FLAT] * 30))) == ["a", "unknown"]
     unsure = (A, [0.4, 0.6, 0], -20)
     assert runs(x.state for x in smooth([*music(*[A] * 5), unsure, *music(A)])) == ["music"]
+
+
+def test_a_lead_that_wins_early_in_a_song_does_not_win_as_fast_later():
+    first, rival = [0.52, 0.48, 0, 0, 0], [0.41, 0.59, 0, 0, 0]
+    early, late = (smooth(music(*[first] * n, *[rival] * 8))[-1].genre for n in (3, 30))
+    assert (early, late) == ("b", "a")
+
+
+def test_a_drum_break_is_not_noise_but_lasting_noise_is():
+    before, noise = music(*[A] * 9), (A, [0.05, 0, 0.95], -20)
+    assert runs(x.state for x in smooth([*before, noise, noise, *before])) == ["music"]
+    assert runs(x.state for x in smooth([*before, *[noise] * 9])) == ["music", "noise"]
+
+
+def test_a_song_keeps_its_genre_through_a_bridge_unless_the_model_hears_a_new_song():
+    verse, bridge = [0.65, 0.3, 0.05, 0, 0], [0.35, 0.6, 0.05, 0, 0]
+
+    def genres(new_song):
+        rows = [(verse, 0)] * 90 + [(bridge, new_song)] * 3 + [(bridge, 0)] * 27
+        return runs(x.genre for x in smooth((own, MUSIC, -20, new) for own, new in rows))
+
+    assert genres(0.1) == ["a"]
+    assert genres(0.99) == ["a", "b"]
 
 
 def test_talk_and_silence_end_a_song_and_the_next_starts_afresh():

@@ -1,0 +1,85 @@
+"""The targets of distillation: the teachers' embedding of each clean clip, and a genre layer."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from scipy.linalg import block_diag
+from torch import Tensor
+
+from offline_train.augment.mixtures import clip_weight
+from offline_train.data.clips import Clip
+from offline_train.evaluation.metrics import targets_of
+from offline_train.progress import in_threads
+from offline_train.systems.streaming import mobilenet, musicnn
+from offline_train.systems.streaming.encoder import EMBEDDING_PARTS
+from offline_train.systems.streaming.head import WINDOW_SECONDS
+from offline_train.systems.streaming.teachers import Teachers, teachers_key
+from offline_train.training.linear import Layer, Rows, fit_layer
+from streamgenre.arrays import Floats
+
+# Each part of the embedding: its columns in the teachers' outputs, and its share of the variance.
+_PARTS = {
+    "musicnn": (slice(musicnn.FEATURES), 0.4),
+    "mn04": (slice(musicnn.FEATURES, musicnn.FEATURES + mobilenet.FEATURES), 0.4),
+    "audioset": (slice(musicnn.FEATURES + mobilenet.FEATURES, None), 0.2),
+}
+_STRENGTH, _BALANCE = 0.01, 0.2
+
+
+class Targets(NamedTuple):
+    """`embeddings` has a row for each second of each clip, and `starts` each clip's first row."""
+
+    embeddings: Tensor
+    starts: Tensor
+    genre_layer: Layer
+    clip_logits: Tensor
+
+
+def teacher_targets(clips: list[Clip], genres: list[str], folder: Path) -> Targets:
+    """Reduce the teachers' outputs to an embedding, and fit the genre layer on that."""
+    teachers, key = Teachers(folder), teachers_key(folder)
+
+    def outputs(clip: Clip) -> np.ndarray:
+        def compute() -> np.ndarray:
+            return teachers(clip.audio()).astype(np.float16)
+
+        return clip.cache.array("teachers", (clip.key, key), compute).astype(np.float32)
+
+    windows = in_threads(lambda clip: _window_means(outputs(clip)), clips, "teachers")
+    music = [rows for rows, clip in zip(windows, clips, strict=True) if clip.track.state == "music"]
+    mean, projection = _principal_components(np.concatenate(music))
+    seconds = [(outputs(clip) - mean) @ projection for clip in clips]
+
+    labelled = [n for n, clip in enumerate(clips) if clip.track.genres]
+    rows = Rows.of(
+        [_window_means(seconds[n]) for n in labelled],
+        targets_of([clips[n].track for n in labelled], genres),
+        [clip_weight(clips[n]) for n in labelled],
+    )
+    layer = fit_layer(rows, strength=_STRENGTH, balance=_BALANCE)
+    lengths = torch.tensor([len(x) for x in seconds])
+    clip_logits = torch.from_numpy(layer(np.array([x.mean(0) for x in seconds])))
+    embeddings = torch.from_numpy(np.concatenate(seconds))
+    return Targets(embeddings, lengths.cumsum(0) - lengths, layer, clip_logits)
+
+
+def _window_means(seconds: Floats) -> Floats:
+    starts = range(0, max(1, len(seconds) - WINDOW_SECONDS + 1), WINDOW_SECONDS // 2)
+    return np.array([seconds[start : start + WINDOW_SECONDS].mean(0) for start in starts])
+
+
+def _principal_components(windows: Floats) -> tuple[Floats, Floats]:
+    """A mean and a projection onto each part's main directions, with a mean variance of 1."""
+    mean, size = windows.mean(0), sum(EMBEDDING_PARTS.values())
+    blocks = []
+    for name, (columns, share) in _PARTS.items():
+        spread = windows[:, columns].std(0)
+        spread += 0.05 * spread.mean()  # so that a channel that is nearly dead is not blown up
+        scaled = (windows[:, columns] - mean[columns]) / spread
+        variances, directions = np.linalg.eigh(scaled.T @ scaled / len(scaled))
+        kept = slice(-EMBEDDING_PARTS[name], None)
+        scale = np.sqrt(share * size / variances[kept].sum())
+        blocks.append(directions[:, kept] * scale / spread[:, None])
+    return mean, block_diag(*blocks).astype(np.float32)

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Every run of docs/papers.md: about two hours of one core. Usage: benchmarks/papers.sh CORPUS OUT
+# The papers' runs in docs/papers.md: about two hours of one core. Usage: benchmarks/papers.sh CORPUS OUT
 set -euo pipefail
 data=$1/gtzan.csv out=$2
 grep -E '^(file,|gtzan/)' "$1/labels.csv" >"$data"
@@ -20,6 +20,3 @@ for split in "" --leaky-split; do
   run crossval "$data" --system knn --protocol 1+9 --augment S4fL $split
   run crossval "$data" --system cnn --protocol 1+9 --augment S4fL --max-folds 1 --epochs 6 $split
 done
-
-run crossval "${official[@]}" --system cnn --augment S1 --epochs 24
-run crossval "${official[@]}" --system cnn --augment S4fL --epochs 6

@@ -91,7 +91,7 @@ def test_onnx_second_by_second_in_a_batch_agrees_with_torch_on_the_whole(model, 
         module.momentum = 1.0  # so that one pass gives the batch normalisations real statistics
     network(batch)
     torch.nn.init.normal_(network.encoder.trunk.correction.weight, std=0.5)
-    expected = network.eval()(batch)[1]
+    expected = network.eval()(batch)
     assert expected.genres[0].softmax(1).std(0).max() > 0.01
 
     graphs = export.export_encoder(network.encoder), export.export_head(network.head)

@@ -18,6 +18,7 @@ EMBEDDING_PARTS = {"musicnn": 128, "mn04": 192, "audioset": 64}
 EMBEDDING = sum(EMBEDDING_PARTS.values())
 IDENTITY, STATE_FEATURES = 32, 32
 ENCODING = EMBEDDING + IDENTITY + STATE_FEATURES
+FEATURES = musicnn.FEATURES + mobilenet.FEATURES
 
 _SOUND = 48  # for what the embedding leaves out, such as talk and the kind of degradation
 _GROWTH = 128
@@ -25,26 +26,28 @@ _DILATIONS = (1, 1, 2)
 
 
 class Backbones(nn.Module):
-    """The feature extractor and the pretrained layers that stay frozen in distillation."""
-
-    context_shapes = (
-        *FrontEnd.context_shapes,
-        (MUSICNN_BANDS, musicnn.MEL_CONTEXT),
-        *mobilenet.MobileNet.context_shapes,
-    )
+    """The feature extractor and the two pretrained networks, which stay frozen in distillation."""
 
     def __init__(self, *, pretrained: bool) -> None:
         super().__init__()
         self.front_end = FrontEnd()
         self.banks = musicnn.FilterBanks(musicnn.STRIDE)
+        self.middle = musicnn.Middle(musicnn.STRIDE)
         self.mobilenet = mobilenet.MobileNet(batch_norm=not pretrained)
+        self.context_shapes = (
+            *FrontEnd.context_shapes,
+            (MUSICNN_BANDS, musicnn.MEL_CONTEXT),
+            (musicnn.FILTERS, self.middle.context),
+            *mobilenet.MobileNet.context_shapes,
+        )
 
-    def forward(self, audio: Tensor, context: list[Tensor]) -> tuple[Tensor, Tensor, list[Tensor]]:
-        """The filter banks' peaks, MobileNet's features, and the next context."""
+    def forward(self, audio: Tensor, context: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
+        """Features of shape (streams, FEATURES, seconds), and the next context."""
         mel, images, carried = self.front_end(audio, context[:2])
         mel, past_mel = with_context(context[2], mel)
-        features, gates = self.mobilenet(images, context[3:])
-        return self.banks(mel), features, [*carried, past_mel, *gates]
+        peaks, past_peaks = with_context(context[3], self.banks(mel))
+        means, gates = self.mobilenet(images, context[4:])
+        return torch.cat([self.middle(peaks), means], 1), [*carried, past_mel, past_peaks, *gates]
 
 
 class DenseNet(nn.Module):
@@ -72,45 +75,37 @@ class DenseNet(nn.Module):
 
 
 class Trunk(nn.Module):
-    """The layers that distillation trains, from the backbones' outputs to the encodings."""
+    """From the backbones' features to the encodings: a linear embedding, and the DenseNet."""
+
+    context_shapes = ((DenseNet.inputs, DenseNet.context),)
 
     def __init__(self) -> None:
         super().__init__()
-        self.middle = musicnn.Middle(musicnn.STRIDE)
-        own = EMBEDDING_PARTS["musicnn"]
-        self.from_musicnn = _projection(musicnn.FEATURES, own)
-        self.from_mobilenet = _projection(mobilenet.FEATURES, DenseNet.inputs - own)
+        self.standardise = musicnn.ScaleShift(FEATURES).requires_grad_(False)
+        self.projection = nn.Linear(FEATURES, EMBEDDING)
+        self.sound = nn.Linear(FEATURES, _SOUND)
         self.dense = DenseNet()
-        self.correction = nn.Conv1d(DenseNet.outputs, EMBEDDING, 1)
-        nn.init.zeros_(self.correction.weight)
+        self.correction = nn.Conv1d(DenseNet.outputs - DenseNet.inputs, EMBEDDING, 1)
+        for weights in self.correction.parameters():
+            nn.init.zeros_(weights)
         self.identity = nn.Conv1d(DenseNet.outputs, IDENTITY, 1)
         self.state = nn.Conv1d(DenseNet.outputs, STATE_FEATURES - 1, 1)
-        self.context_shapes = (
-            (musicnn.FILTERS, self.middle.context),
-            (DenseNet.inputs, DenseNet.context),
-        )
 
-    def forward(
-        self, peaks: Tensor, features: Tensor, context: list[Tensor]
-    ) -> tuple[Tensor, list[Tensor]]:
+    def forward(self, features: Tensor, context: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
         """Encodings of shape (streams, seconds, ENCODING), and the next context."""
-        peaks, next_peaks = with_context(context[0], peaks)
-        both = torch.cat([self.from_musicnn(self.middle(peaks)), self.from_mobilenet(features)], 1)
-        recent, next_recent = with_context(context[1], both)
+        rows = self.standardise(features).transpose(1, 2).reshape(-1, FEATURES)
+        both = torch.cat([self.projection(rows), self.sound(rows)], 1)
+        both = both.reshape(features.shape[0], -1, DenseNet.inputs).transpose(1, 2)
+        recent, next_recent = with_context(context[0], both)
         dense = self.dense(recent)
-        embedding = both[:, :EMBEDDING] + self.correction(dense)
+        embedding = both[:, :EMBEDDING] + self.correction(dense[:, DenseNet.inputs :])
         identity = self.identity(dense)
         identity = identity / ((identity * identity).sum(1, keepdim=True) + 1e-6).sqrt()
         state = F.tanh(self.state(dense))
         # The last value is always 1, which sets a second apart from the zeros before a start.
         present = state[:, :1] * 0 + 1
         encodings = torch.cat([embedding, identity, state, present], 1).transpose(1, 2)
-        return encodings, [next_peaks, next_recent]
-
-
-def _projection(inputs: int, outputs: int) -> nn.Sequential:
-    standardise = musicnn.ScaleShift(inputs).requires_grad_(False)
-    return nn.Sequential(standardise, nn.Conv1d(inputs, outputs, 1))
+        return encodings, [next_recent]
 
 
 class Encoder(nn.Module):
@@ -120,7 +115,7 @@ class Encoder(nn.Module):
         super().__init__()
         self.backbones = Backbones(pretrained=pretrained)
         self.trunk = Trunk()
-        self._shapes = (*Backbones.context_shapes, *self.trunk.context_shapes)
+        self._shapes = (*self.backbones.context_shapes, *self.trunk.context_shapes)
         self._sizes = [math.prod(shape) for shape in self._shapes]
         self.context_size = sum(self._sizes)
 
@@ -129,8 +124,8 @@ class Encoder(nn.Module):
             part.reshape(-1, *shape)
             for part, shape in zip(context.split(self._sizes, 1), self._shapes, strict=True)
         ]
-        count = len(Backbones.context_shapes)
-        peaks, features, first = self.backbones(audio, parts[:count])
-        encodings, second = self.trunk(peaks, features, parts[count:])
+        count = len(self.backbones.context_shapes)
+        features, first = self.backbones(audio, parts[:count])
+        encodings, second = self.trunk(features, parts[count:])
         carried = zip(first + second, self._sizes, strict=True)
         return encodings, torch.cat([part.reshape(-1, size) for part, size in carried], 1)

@@ -5,13 +5,12 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from offline_train.augment.mixtures import IGNORED, NO_CLIP
-from offline_train.systems.streaming.encoder import EMBEDDING
 from offline_train.systems.streaming.head import WINDOW_SECONDS, Outputs
 from offline_train.systems.streaming.shards import Batch
 from offline_train.systems.streaming.targets import Targets
 from streamgenre.model.runtime import STATES
 
-_STATE_WEIGHT, _WINDOW_WEIGHT = 2.0, 4.0  # the other terms have a weight of 1
+_STATE_WEIGHT, _EMBEDDING_WEIGHT, _GENRE_WEIGHT = 2.0, 8.0, 1.0
 
 
 def structure_loss(outputs: Outputs, batch: Batch) -> Tensor:
@@ -20,7 +19,7 @@ def structure_loss(outputs: Outputs, batch: Batch) -> Tensor:
     states = F.cross_entropy(outputs.states.transpose(1, 2), state, reduction="none")
     same = _same_song(batch).float()
     songs = F.binary_cross_entropy_with_logits(outputs.same_song, same, reduction="none")
-    counted = _windows(state != IGNORED) & _is_music(batch)[..., None]
+    counted = _windows(state != IGNORED) & is_music(batch)[..., None]
     return _STATE_WEIGHT * states.mean() + _mean(songs, counted)
 
 
@@ -28,32 +27,26 @@ def label_loss(outputs: Outputs, batch: Batch, right: Tensor) -> Tensor:
     """The negative log-likelihood of any right genre. `right` has a row for each clip."""
     wanted, logits = right[batch["clip"]], outputs.genres
     losses = logits.logsumexp(2) - logits.masked_fill(~wanted, -1e4).logsumexp(2)
-    return _mean(losses, _is_music(batch) & wanted.any(2))
+    return _mean(losses, is_music(batch) & wanted.any(2))
 
 
-def distillation_loss(
-    outputs: Outputs, encodings: Tensor, batch: Batch, targets: Targets
-) -> Tensor:
+def distillation_loss(outputs: Outputs, batch: Batch, targets: Targets) -> Tensor:
     """The distance from what the teachers said of the clean clips.
 
     The labels reach the network only through the teachers' layer, or it would memorise them.
+    Full windows count most: fitting single seconds, which are noisy, shrinks the embedding.
     """
-    clip, music = batch["clip"], _is_music(batch)
-    wanted = targets.embeddings[targets.starts[clip] + batch["position"] * music]
-    seconds = (encodings[..., :EMBEDDING] - wanted).square().mean(2)
-
-    weights = (_same_song(batch) & _windows(music)).float()
-    weights /= weights.sum(2, keepdim=True).clamp(min=1)
-    pooled = (_windows(wanted) @ weights[..., None])[..., 0]
-    windows = (outputs.embedding - pooled).square().mean(2)
-
+    clip, music = batch["clip"], is_music(batch)
+    own = (_same_song(batch) & _windows(music)).float()
+    seconds = own.sum(2)
+    totals = (_windows(targets.of(batch)) @ own[..., None])[..., 0]
+    embeddings = (outputs.embedding - totals / seconds.clamp(min=1)[..., None]).square().mean(2)
     opinions = targets.clip_logits[clip].softmax(2)
     genres = F.kl_div(outputs.genres.log_softmax(2), opinions, reduction="none").sum(2)
-    errors = seconds + _WINDOW_WEIGHT * windows + genres
-    return _mean(errors, music)
+    return _mean(_EMBEDDING_WEIGHT * embeddings + _GENRE_WEIGHT * genres, music * seconds)
 
 
-def _is_music(batch: Batch) -> Tensor:
+def is_music(batch: Batch) -> Tensor:
     return (batch["clip"] != NO_CLIP) & (batch["state"] == STATES.index("music"))
 
 

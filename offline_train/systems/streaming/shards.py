@@ -1,5 +1,6 @@
 """Mixtures as the frozen backbones' outputs on disk, so that those run once for many steps."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -26,8 +27,8 @@ class _FromStart(nn.Module):
         super().__init__()
         self.backbones = backbones
 
-    def forward(self, audio: Tensor) -> tuple[Tensor, Tensor]:
-        return self.backbones(audio, zero_context(self.backbones, audio))[:2]
+    def forward(self, audio: Tensor) -> Tensor:
+        return self.backbones(audio, zero_context(self.backbones, audio))[0]
 
 
 def draw_mixtures(mixer: Mixer, count: int, rng: Generator) -> Batch:
@@ -43,7 +44,7 @@ class Shards:
     ) -> None:
         folder.mkdir(exist_ok=True)
         example = {"audio": torch.ones(1, 2 * SAMPLE_RATE)}
-        graph = to_onnx(_FromStart(backbones), example, ["peaks", "features"], {"audio": {1: "n"}})
+        graph = to_onnx(_FromStart(backbones), example, ["features"], {"audio": {1: "n"}})
         session = open_session(graph, CPU, 1)  # twice as quick as torch
 
         def make(number: int) -> Path:
@@ -51,18 +52,16 @@ class Shards:
             if not path.exists():
                 rng = np.random.default_rng([seed, number])
                 shard = draw_mixtures(mixer, MIXTURES_PER_SHARD, rng)
-                outputs = [
-                    session.run(None, {"audio": x[None]}) for x in shard.pop("audio").numpy()
-                ]
-                for name, rows in zip(
-                    ("peaks", "features"), zip(*outputs, strict=True), strict=True
-                ):
-                    shard[name] = torch.from_numpy(np.concatenate(rows)).half()
+                rows = [session.run(None, {"audio": x[None]}) for x in shard.pop("audio").numpy()]
+                shard["features"] = torch.from_numpy(np.array(rows, np.float16)).flatten(0, 2)
                 with atomic_write(path) as file:
                     torch.save(shard, file)
             return path
 
         self._shards = [torch.load(x, mmap=True) for x in in_threads(make, range(count), "mixing")]
+
+    def __iter__(self) -> Iterator[Batch]:
+        return iter(self._shards)
 
     def draw(self, count: int, rng: Generator) -> Batch:
         numbers = rng.integers(len(self._shards), size=count)

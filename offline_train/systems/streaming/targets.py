@@ -8,7 +8,7 @@ import torch
 from scipy.linalg import block_diag
 from torch import Tensor
 
-from offline_train.augment.mixtures import clip_weight
+from offline_train.augment.mixtures import NO_CLIP, clip_weight
 from offline_train.data.clips import Clip
 from offline_train.evaluation.metrics import targets_of
 from offline_train.progress import in_threads
@@ -35,6 +35,15 @@ class Targets(NamedTuple):
     starts: Tensor
     genre_layer: Layer
     clip_logits: Tensor
+
+    def of(self, batch: dict[str, Tensor]) -> Tensor:
+        """The embedding of each second of some mixtures. It means nothing where there is no clip."""
+        clip = batch["clip"]
+        return self.embeddings[self.starts[clip] + batch["position"] * (clip != NO_CLIP)]
+
+    def to(self, device: torch.device) -> "Targets":
+        moved = ("embeddings", "starts", "clip_logits")
+        return self._replace(**{name: getattr(self, name).to(device) for name in moved})
 
 
 def teacher_targets(clips: list[Clip], genres: list[str], folder: Path) -> Targets:

@@ -38,7 +38,7 @@ class Problem(NamedTuple):
     best_point: np.ndarray
     best_value: float
 
-    def shifted(self, rng: np.random.Generator) -> "Problem":
+    def shifted(self, rng: np.random.Generator) -> Problem:
         """The same landscape and box, moved by up to half the box's width along each axis."""
         offset = rng.uniform(-0.5, 0.5, len(self.low)) * (self.high - self.low)
         low, high, best_point = (x + offset for x in (self.low, self.high, self.best_point))

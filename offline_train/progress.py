@@ -12,14 +12,16 @@ Value = TypeVar("Value")
 Result = TypeVar("Result")
 
 
-def progress(values: Iterable[Value], title: str, total: int | None = None) -> Iterator[Value]:
+def progress[Value](
+    values: Iterable[Value], title: str, total: int | None = None
+) -> Iterator[Value]:
     console = Console(stderr=True)
     if console.is_terminal:
         values = track(values, title, total, console=console, transient=True)
     yield from values
 
 
-def in_threads(
+def in_threads[Value, Result](
     function: Callable[[Value], Result], values: Sequence[Value], title: str
 ) -> list[Result]:
     """Map `function` over `values` on all cores, with a progress bar."""

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 # ONNX Runtime reports home unless this is set before it is first imported.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "AudioError",
     "Estimate",

@@ -15,7 +15,7 @@ class TooLargeError(AudioError):
     """An upload past the limit on size or duration."""
 
     @classmethod
-    def of_bytes(cls, limit: int) -> "TooLargeError":
+    def of_bytes(cls, limit: int) -> TooLargeError:
         return cls(f"the upload is larger than the limit of {limit >> 20} MiB")
 
 

@@ -263,7 +263,7 @@ class _FileFinder:
         least = least if _is_absolute(name) else len(parts)
         matches = defaultdict(list)
         for own, file in self._by_name.get(parts[-1:], {}).items():
-            common = sum(takewhile(bool, map(eq, own[::-1], parts[::-1])))
+            common = sum(takewhile(bool, map(eq, own[::-1], parts[::-1], strict=False)))
             if common >= min(least, len(own) if _is_absolute(name) else least):
                 matches[common, common == len(own)].append(file)
         best = matches[max(matches)] if matches else [plain]

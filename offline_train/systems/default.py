@@ -169,7 +169,7 @@ class LastLayer(System):
         return linear.Prior(layer, anchors)
 
     def _scores(
-        self, validation: "_CrossValidation", logits: np.ndarray, genres: list[str]
+        self, validation: _CrossValidation, logits: np.ndarray, genres: list[str]
     ) -> dict[str, Any]:
         """The cross-validated accuracy, and the base model's on the tracks whose genre it has."""
         targets, correct = validation.targets, validation.is_correct(logits)

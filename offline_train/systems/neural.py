@@ -105,7 +105,7 @@ def _validate(network: nn.Module, valid: Dataset) -> tuple[float, float]:
     logits = torch.cat([network(_tensor(batch, network)).cpu() for batch in batches])
     targets = np.eye(logits.shape[1], dtype=bool)[valid.labels]
     tracks = (np.split(x, np.cumsum(valid.counts)[:-1]) for x in (logits.numpy(), targets))
-    accuracy = float(np.mean(list(map(window_accuracy, *tracks))))
+    accuracy = float(np.mean(list(map(window_accuracy, *tracks, strict=False))))
     return float(F.cross_entropy(logits, torch.from_numpy(valid.labels))), accuracy
 
 

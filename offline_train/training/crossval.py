@@ -252,7 +252,7 @@ def run_fold(task: Task) -> None:
     result = Result(
         list(trained.genres),
         [metrics.track_probabilities(rows).tolist() for rows in windows],
-        list(map(metrics.window_accuracy, windows, targets)),
+        list(map(metrics.window_accuracy, windows, targets, strict=False)),
         {name: [answer(Example(x.clip, name)) for x in test] for name in experiment.conditions},
         trained.parameters,
         seconds,

@@ -34,7 +34,7 @@ class Rows(NamedTuple):
     @classmethod
     def of(
         cls, windows: Sequence[np.ndarray], targets: np.ndarray, weights: ArrayLike | None = None
-    ) -> "Rows":
+    ) -> Rows:
         """From each track's windows. A track's weight, by default 1, is shared among them."""
         counts = np.array([len(rows) for rows in windows])
         tracks = np.arange(len(windows)).repeat(counts)
@@ -42,7 +42,7 @@ class Rows(NamedTuple):
         embeddings = np.concatenate(windows, dtype=np.float32)
         return cls(embeddings, targets[tracks], shares[tracks], tracks)
 
-    def where(self, chosen: np.ndarray) -> "Rows":
+    def where(self, chosen: np.ndarray) -> Rows:
         return Rows(*(column[chosen] for column in self))
 
 
@@ -54,7 +54,7 @@ class Layer(NamedTuple):
         """The logits."""
         return embeddings @ self.weight.T + self.bias
 
-    def scaled(self, temperature: float) -> "Layer":
+    def scaled(self, temperature: float) -> Layer:
         return Layer(self.weight / temperature, self.bias / temperature)
 
 

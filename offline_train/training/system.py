@@ -153,7 +153,7 @@ def settings_of(part: object) -> dict[str, Any]:
     return {name: x for name, x in values.items() if name not in _NOT_SETTINGS and x is not None}
 
 
-def replace_settings(part: Part, values: Mapping[str, object]) -> Part:
+def replace_settings[Part](part: Part, values: Mapping[str, object]) -> Part:
     kinds, changes = typing.get_type_hints(type(part), include_extras=True), {}
     for name in values.keys() & settings_of(part).keys():
         value = values[name]

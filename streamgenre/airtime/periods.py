@@ -34,7 +34,7 @@ class Daypart(NamedTuple):
     description: str
 
     @classmethod
-    def parse(cls, days: str | None, hours: str | None) -> "Daypart":
+    def parse(cls, days: str | None, hours: str | None) -> Daypart:
         named = {"weekdays": "mon-fri", "weekend": "sat-sun", "weekends": "sat-sun"}
         words = (word.strip() for word in (days or "mon-sun").casefold().split(","))
         weekdays = frozenset(
@@ -103,7 +103,7 @@ def parse_time(text: str, zone: tzinfo | None, option: str, *, end_of_day: bool 
         moment = moment.replace(tzinfo=moment.tzinfo or zone)
         timestamp = min(max(0, int(moment.timestamp())), _LATEST)
         repeated = moment.replace(fold=1).timestamp() > moment.timestamp()
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         raise ConfigError(
             f"{option}: {text!r} is not a date or time such as 2027-01-31, '2027-01-31 06:00', "
             "'yesterday 14:10:30' or 'now'"

@@ -36,7 +36,7 @@ class Shares:
     def label_totals(self) -> dict[str, int]:
         return {label: int(own.sum()) for label, own in self.by_label.items() if own.any()}
 
-    def summed(self) -> "Shares":
+    def summed(self) -> Shares:
         """All the periods as one."""
         states, genres = (
             {name: own.sum(keepdims=True) for name, own in x.items()}

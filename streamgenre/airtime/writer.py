@@ -41,7 +41,7 @@ class _Changes(msgspec.Struct):
     alarms: dict[str, Alarm] = {}
     retired_at: int | None = None
 
-    def then(self, later: "_Changes") -> "_Changes":
+    def then(self, later: _Changes) -> _Changes:
         return _Changes(
             self.started or later.started,
             (self.segments + later.segments)[-MAX_PENDING_PER_SOURCE:],

@@ -61,7 +61,7 @@ class _SongMean:
 
     def update(self, window: Window, settings: Smoothing) -> list[float]:
         if self.seconds:
-            distance = sum(map(abs, map(sub, self._mean, window.genres))) / 2
+            distance = sum(map(abs, map(sub, self._mean, window.genres, strict=False))) / 2
             self._evidence = max(0.0, self._evidence + distance - settings.song_margin)
             told = (window.new_song or 0) > settings.new_song_above
             if told or self._evidence > settings.song_evidence:

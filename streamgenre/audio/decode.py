@@ -145,7 +145,7 @@ def audio_tracks(container: InputContainer) -> list[AudioStream]:
 
 
 def decode_packets(
-    packets: Iterable["av.Packet[AudioStream]"], decoder: AudioCodecContext
+    packets: Iterable[av.Packet[AudioStream]], decoder: AudioCodecContext
 ) -> Iterator[av.AudioFrame]:
     """Damaged packets are skipped, unless nothing else comes."""
     bad_packets = 0
@@ -226,7 +226,7 @@ def _read(path: str | os.PathLike[str], format_names: str) -> Iterator[Block]:
 def _read_track(container: InputContainer, track: AudioStream) -> Iterator[Block]:
     position, seconds = 0, 0.0
 
-    def packets() -> Iterator["av.Packet[AudioStream]"]:
+    def packets() -> Iterator[av.Packet[AudioStream]]:
         nonlocal position
         for packet in container.demux(track):
             position = packet.pos or position

@@ -60,7 +60,7 @@ def _codec_of(head: bytes, format_name: str) -> str | None:
                 packets.append(b"")
                 with contextlib.suppress(av.FFmpegError):
                     packets[-1] = bytes(packet) if packet.decode() else b""
-    except (av.FFmpegError, ValueError, IndexError):
+    except av.FFmpegError, ValueError, IndexError:
         pass
     whole = packets[-5:-2]  # the last two are the cut-off frame and the decoder's flush
     if len(whole) < 3 or not all(whole):

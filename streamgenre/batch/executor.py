@@ -25,7 +25,7 @@ class Executor(Protocol):
         """Yield each item with its result, in the order in which they finish."""
 
 
-def run_locally(
+def run_locally[Item, Result](
     function: Callable[[Item], Result], items: Iterable[Item]
 ) -> Iterator[tuple[Item, Result]]:
     return ((item, function(item)) for item in items)
@@ -57,7 +57,7 @@ def open_executor(scheduler: str | None, *, if_fatal: object = None) -> Iterator
         yield functools.partial(_on_cluster, client, if_fatal)
 
 
-def _on_cluster(
+def _on_cluster[Item, Result](
     client: Any, if_fatal: Any, function: Callable[[Item], Result], items: Iterable[Item]
 ) -> Iterator[tuple[Item, Result]]:
     from concurrent.futures import CancelledError

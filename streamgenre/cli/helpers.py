@@ -22,7 +22,7 @@ _INTERRUPTED = 130
 class Parser(argparse.ArgumentParser):
     """Reports a bad option in one line, with the nearest one that exists."""
 
-    _parsers: list["Parser"] = []  # noqa: RUF012 (the subcommands' parsers add themselves)
+    _parsers: list[Parser] = []  # noqa: RUF012 (the subcommands' parsers add themselves)
 
     def __init__(self, *arguments: Any, **settings: Any) -> None:
         super().__init__(*arguments, **settings)
@@ -43,7 +43,7 @@ def at_least_one(text: str) -> int:
     return int(text)
 
 
-def settings_from(options: argparse.Namespace, *, require_sources: bool = False) -> "Settings":
+def settings_from(options: argparse.Namespace, *, require_sources: bool = False) -> Settings:
     from streamgenre.config.load import load_settings
 
     given = vars(options)

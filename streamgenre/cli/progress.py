@@ -42,7 +42,7 @@ class Progress:
 
     close = hide
 
-    def _new_bar(self) -> "rich.progress.Progress":
+    def _new_bar(self) -> rich.progress.Progress:
         from rich import console, progress
 
         bar = progress.Progress(

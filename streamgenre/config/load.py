@@ -112,7 +112,7 @@ def _urls_in(file: str, credential: str) -> list[str]:
     return urls
 
 
-def with_password(login: _Login, credential: str) -> _Login:
+def with_password[Login: (MqttSettings, SourceSettings)](login: _Login, credential: str) -> _Login:
     return replace(login, password=secret(login.password, login.password_file, credential))
 
 
@@ -254,7 +254,7 @@ def _named(sources: tuple[SourceSettings, ...]) -> tuple[SourceSettings, ...]:
             raise ConfigError(f"source {name}: the input is empty")
         try:
             b"?".decode(source.title_encoding or "utf-8", "replace")
-        except (LookupError, UnicodeError):
+        except LookupError, UnicodeError:
             raise ConfigError(
                 f"source {name}: unknown title_encoding {source.title_encoding!r}"
             ) from None

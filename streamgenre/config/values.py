@@ -139,7 +139,7 @@ def parse_timezone(name: str) -> tzinfo | None:
     """None stands for the machine's own zone, as it does in `datetime`."""
     try:
         return ZoneInfo(name) if name else None
-    except (KeyError, ValueError, OSError):
+    except KeyError, ValueError, OSError:
         hint = suggestion(name, available_timezones()) or "; use a name such as Europe/Berlin"
         raise ConfigError(f"timezone: {name!r} is not known{hint}") from None
 

@@ -33,7 +33,7 @@ class Monitor:
         settings: SourceSettings,
         config: RuntimeConfig,
         outputs: Outputs,
-        wake: Callable[["Monitor"], None],
+        wake: Callable[[Monitor], None],
     ) -> None:
         self._wake = lambda: wake(self)
         self.feed = Feed(settings.channels, self._wake)

@@ -8,8 +8,8 @@ from typing import Annotated, Any, NamedTuple
 
 import msgspec
 
-from streamgenre.errors import ModelError
 from streamgenre.atomic import atomic_write
+from streamgenre.errors import ModelError
 
 FORMAT_VERSION = 1
 DEFAULT_MODEL = Path(__file__).with_name("default.sgmodel")
@@ -64,7 +64,7 @@ def read_model(path: Path) -> ModelFile:
             return ModelFile(msgspec.json.decode(card, type=Card), *graphs)
     except OSError as error:
         raise ModelError(f"{path}: cannot read the model: {error.strerror}") from None
-    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, NotImplementedError):
+    except zipfile.BadZipFile, zlib.error, EOFError, KeyError, NotImplementedError:
         raise ModelError(f"{path}: not a streamgenre model, or a damaged one") from None
     except msgspec.DecodeError as error:
         raise ModelError(f"{path}: the model's card is damaged: {error}") from None

@@ -206,7 +206,7 @@ class Mqtt:
                     if client.loop_write() or client.loop_misc():
                         break
                     self._note_sent()
-        except (OSError, ValueError):
+        except OSError, ValueError:
             if client.socket():  # else a failed write on another thread has closed it
                 raise
         finally:

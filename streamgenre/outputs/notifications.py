@@ -247,7 +247,7 @@ def send_heartbeat(url: str) -> str:
             status = response.status_code
     except requests.exceptions.SSLError:
         return "its certificate is not trusted"
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return "it cannot be reached, or does not answer"
     return "" if status < 300 else f"it answered HTTP {status}"
 

@@ -32,7 +32,7 @@ class NodeTopics:
             on_leftover=self._delete_leftover,
         )
 
-    def source(self, name: str, *, has_titles: bool) -> "SourceTopics":
+    def source(self, name: str, *, has_titles: bool) -> SourceTopics:
         return SourceTopics(self, name, has_titles=has_titles)
 
     def beat(self) -> None:

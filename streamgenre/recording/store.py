@@ -55,7 +55,7 @@ def days_to_keep(folder: Path) -> int | None:
     try:
         content = (folder / _SETTINGS_FILE).read_bytes()
         return msgspec.json.decode(content, type=_SourceFile).record_days
-    except (OSError, msgspec.DecodeError):
+    except OSError, msgspec.DecodeError:
         return None
 
 
@@ -102,7 +102,7 @@ def _date(timestamp: int) -> str:
 def _names_in(folder: Path) -> list[str]:
     try:
         return os.listdir(folder)
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return []
 
 

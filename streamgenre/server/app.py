@@ -84,7 +84,7 @@ def make_app(
     return app
 
 
-def _bucket(settings: Settings) -> "Bucket | None":
+def _bucket(settings: Settings) -> Bucket | None:
     if not settings.aws.bucket:
         return None
     require_extra("aws", "boto3")

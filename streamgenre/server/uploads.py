@@ -41,7 +41,7 @@ class _Reference(msgspec.Struct):
 
 
 class Uploads:
-    def __init__(self, max_bytes: int, bucket: "Bucket | None") -> None:
+    def __init__(self, max_bytes: int, bucket: Bucket | None) -> None:
         self.max_bytes, self.bucket = max_bytes, bucket
         # More than the cores, so that a short clip need not wait for long recordings to end.
         self._threads = anyio.CapacityLimiter(2 * len(os.sched_getaffinity(0)) + 4)

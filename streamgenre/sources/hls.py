@@ -237,7 +237,7 @@ def _parse(playlist: str) -> dict[str, Any]:
 
     try:
         return dict(m3u8.parse(playlist, custom_tags_parser=is_unused))
-    except (ValueError, KeyError):
+    except ValueError, KeyError:
         raise AudioError("its HLS playlist is malformed") from None
 
 

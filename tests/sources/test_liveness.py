@@ -47,7 +47,7 @@ def test_a_burst_that_stumbles_is_still_a_burst():
     replays = ReplayFilter()
     connect(replays, PROGRAMME, 0, 8, burst=8)
     seconds = (Block(x, RATE) for x in PROGRAMME.reshape(-1, 1, RATE))
-    assert not any(map(replays.accept, seconds, [2, 0.9, 0, 0, 0.3, 0, 0, 5]))
+    assert not any(map(replays.accept, seconds, [2, 0.9, 0, 0, 0.3, 0, 0, 5], strict=False))
 
 
 def test_a_long_file_is_live_only_once():

@@ -34,7 +34,7 @@ from streamgenre.model.graphs import load_graphs
 from streamgenre.model.providers import CPU
 from streamgenre.model.runtime import STATES
 
-_DISTILLATION_STEPS = 12_000
+_DISTILLATION_STEPS = 6_000
 _STEPS_PER_TRACK = 3  # from labels alone
 _QUANTISATION_MIXTURES = 64
 _STATES_ON_AIR = np.array([0.65, 0.25, 0.1])  # how much each of STATES counts in calibration

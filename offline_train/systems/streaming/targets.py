@@ -37,11 +37,11 @@ class Targets(NamedTuple):
     clip_logits: Tensor
 
     def of(self, batch: dict[str, Tensor]) -> Tensor:
-        """The embedding of each second of some mixtures. It means nothing where there is no clip."""
+        """The embedding of each second of some mixtures. It is void where there is no clip."""
         clip = batch["clip"]
         return self.embeddings[self.starts[clip] + batch["position"] * (clip != NO_CLIP)]
 
-    def to(self, device: torch.device) -> "Targets":
+    def to(self, device: torch.device) -> Targets:
         moved = ("embeddings", "starts", "clip_logits")
         return self._replace(**{name: getattr(self, name).to(device) for name in moved})
 

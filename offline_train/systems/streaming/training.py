@@ -24,7 +24,7 @@ from offline_train.training.system import Epoch, Job
 
 BATCH = 16
 
-_USES_OF_A_MIXTURE = 8
+_USES_OF_A_MIXTURE = 5
 _RIDGE, _LEAST_SECONDS = 0.03, 6
 _SOUND_RATE = 0.1  # that layer's inputs are many and alike, so it needs a small share of the rate
 _EPOCHS = 10

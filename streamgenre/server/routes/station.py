@@ -137,7 +137,7 @@ def _bounds(text: str, zone: tzinfo | None) -> tuple[date, int, int]:
         day = datetime.now(zone).date() if text == "today" else date.fromisoformat(text)
         midnight = datetime(day.year, day.month, day.day, tzinfo=zone)
         return day, int(midnight.timestamp()), int((midnight + timedelta(1)).timestamp())
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         raise HTTPException(404, f"{text!r} is not a date such as 2027-01-31") from None
 
 

@@ -22,7 +22,7 @@ def write_song(track: Track, path: Path) -> None:
     """The MP3 frames of a 30 s clip, repeated behind one tag."""
     coded = io.BytesIO()
     with (
-        av.open(track.file, metadata_errors="replace") as clip,
+        av.open(track.file) as clip,
         av.open(coded, "w", "mp3", options={"write_xing": "0"}) as song,
     ):
         song.metadata.update(genre=track.genres[0], artist=track.artist)

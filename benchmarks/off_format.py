@@ -40,7 +40,7 @@ def as_song(windows, model):
 
 
 def simulate(songs, new_check=FormatCheck, span=SPAN):
-    """Yields each format, its false alarms in 400 songs, and the minutes to catch each wrong one."""
+    """Yields each format, its false alarms in 400 songs, and the minutes to catch wrong ones."""
     rng = np.random.default_rng(0)
 
     def play(check, allowed, pool, count):

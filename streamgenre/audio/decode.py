@@ -96,9 +96,7 @@ def open_file(path: str | os.PathLike[str], format_names: str = "") -> InputCont
         if is_stale:
             options |= {"ignore_length": "1", "seekable": "0"}
         # The prefix keeps a name with a colon from being read as a protocol.
-        container = av.open(
-            f"file:{Path(path)}", container_options=options, metadata_errors="surrogateescape"
-        )
+        container = av.open(f"file:{Path(path)}", container_options=options)
     except OSError as error:
         raise AudioError(str(error.strerror).lower()) from None
     except av.FFmpegError:
@@ -119,7 +117,7 @@ def open_pipe(url: str, format_name: str | None = None, **options: str) -> Input
     """Open a URL from `piped`."""
     options |= _PIPE_OPTIONS
     try:
-        return av.open(url, "r", format_name, container_options=options, metadata_errors="replace")
+        return av.open(url, "r", format_name, container_options=options)
     except av.FFmpegError:
         raise NotAudioError from None
 

@@ -55,7 +55,7 @@ def _codec_of(head: bytes, format_name: str) -> str | None:
     """None unless the last three whole frames decode. Earlier ones may lack their beginning."""
     packets: list[bytes] = []  # empty for one that does not decode
     try:
-        with av.open(io.BytesIO(head), "r", format_name, metadata_errors="replace") as container:
+        with av.open(io.BytesIO(head), "r", format_name) as container:
             for packet in container.demux(audio=0):
                 packets.append(b"")
                 with contextlib.suppress(av.FFmpegError):

@@ -24,7 +24,7 @@ def read_tags(path: str | os.PathLike[str]) -> Tags:
 
 
 def tags_of(container: InputContainer) -> Tags:
-    """The tags of a container that was opened with `metadata_errors="surrogateescape"`."""
+    """The tags of an open container. PyAV gives bytes that are not UTF-8 as surrogates."""
     found: dict[str, str] = {}
     for stream in container.streams.audio[:1]:
         found = {key.lower(): text for key, text in stream.metadata.items()}

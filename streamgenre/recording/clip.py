@@ -130,7 +130,7 @@ def _length_and_channels(path: Path, size: int) -> tuple[int, int]:
 
 
 def _open(path: Path) -> av.container.InputContainer:
-    return av.open(f"file:{path}", "r", "ogg", metadata_errors="replace")
+    return av.open(f"file:{path}", "r", "ogg")
 
 
 def _decode(part: Part) -> Iterator[np.ndarray]:

@@ -33,9 +33,7 @@ def read_stream(settings: SourceSettings) -> Iterator[Block]:
         options["localaddr"] = _address_of(settings.interface)
     timeouts = (TIMEOUT_SECONDS, TIMEOUT_SECONDS)
     try:
-        with av.open(
-            url, container_options=options, metadata_errors="replace", timeout=timeouts
-        ) as container:
+        with av.open(url, container_options=options, timeout=timeouts) as container:
             yield from decode(container)
     except av.ExitError:
         raise AudioError(NO_DATA) from None

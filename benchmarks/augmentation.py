@@ -9,7 +9,7 @@ from pathlib import Path
 from offline_train.augment.effects import effects_of
 from offline_train.cli.main import main as streamgenre_train
 from offline_train.evaluation.reports import find_reports, paired_difference, percent, points
-from streamgenre.tables import write_table
+from streamgenre.util.tables import write_table
 
 AUGMENTS = ("S1", "S5t", "broadcast")
 

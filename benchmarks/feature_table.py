@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
 from offline_train.systems.classic import Knn, ModifiedKnn
-from streamgenre.tables import write_table
+from streamgenre.util.tables import write_table
 
 SEEDS = 5
 PAPERS_MEANS = re.compile(

@@ -22,7 +22,7 @@ from offline_train.training.crossval import Experiment, Run, complete
 from offline_train.training.features import read_features
 from offline_train.training.linear import read_layer
 from streamgenre.batch.executor import run_locally
-from streamgenre.tables import write_table
+from streamgenre.util.tables import write_table
 
 SIZES = (20, 50, 200)
 COLLECTIONS = {

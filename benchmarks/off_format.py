@@ -35,7 +35,7 @@ SPAN = AlarmSettings().off_format_seconds
 
 def as_song(windows, model):
     estimates = list(map(Smoother(model.genres).update, windows))
-    settled = estimates[min(model.card.window_seconds, len(estimates)) - 1 :]
+    settled = estimates[min(model.metadata.window_seconds, len(estimates)) - 1 :]
     return list(islice(cycle(settled), SONG_SECONDS))
 
 

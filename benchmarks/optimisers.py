@@ -9,7 +9,7 @@ from scipy.stats import rankdata
 
 from benchmarks.objectives import PROBLEMS, Problem
 from offline_train.optimise.geese import FRACTIONAL_ORDER, minimise
-from streamgenre.tables import write_table
+from streamgenre.util.tables import write_table
 
 METHODS = ("FGLGO", "GGO", "DE", "random")
 SOLVED = 1e-4  # the known minima have about this precision, so smaller errors are ties

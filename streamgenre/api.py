@@ -46,7 +46,7 @@ def classify_blocks(
     blocks: Iterable[Block], name: str, model: Model, *, timeline: bool
 ) -> FileResult:
     analysis = _FileAnalysis(blocks, model)
-    genres, window_seconds = model.genres, model.card.window_seconds
+    genres, window_seconds = model.genres, model.metadata.window_seconds
     summary, smoother = Summary(genres, window_seconds), Smoother(genres)
     segments: list[Segment] = []
     for window, is_estimate in analysis.windows():

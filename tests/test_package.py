@@ -11,23 +11,26 @@ from streamgenre.model.file import DEFAULT_MODEL
 from streamgenre.sources.file import DEMO
 from tests.support.needs import ROOT
 
-# Each folder may import only from those before it. Modules beside the folders come first of all.
+# Each folder or module may import only from those before it. The trainer may import the daemon.
 LAYERS = {
-    "streamgenre": "audio features model config analysis html api batch recording airtime sources "
-    "outputs daemon server cli __main__",
-    "offline_train": "data augment optimise evaluation training systems papers cli",
+    "streamgenre": "__version__ errors util audio features model config analysis html api batch "
+    "recording airtime sources outputs daemon server cli __init__ __main__",
+    "offline_train": "__init__ errors progress data augment optimise evaluation training systems "
+    "papers cli",
 }
 
 
 def rank(module):
+    """A name that is no layer, such as `streamgenre.Model`, comes from the package's __init__."""
     package, layer, *_ = f"{module}.".split(".")
     layers = LAYERS[package].split()
-    return list(LAYERS).index(package), layers.index(layer) if layer in layers else -1
+    return list(LAYERS).index(package), layers.index(layer if layer in layers else "__init__")
 
 
 def imports_of(file):
     for node in ast.walk(ast.parse(file.read_text())):
         if isinstance(node, ast.ImportFrom):
+            assert not node.level, f"{file} has a relative import"
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
         elif isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
@@ -40,12 +43,15 @@ def modules_after(code):
 
 @pytest.mark.parametrize("package", LAYERS)
 def test_imports_run_one_way(package):
-    folders = {file.parent.name for file in (ROOT / package).glob("*/__init__.py")}
-    assert folders <= set(LAYERS[package].split())
-    for file in set((ROOT / package).rglob("*.py")) - {ROOT / "streamgenre/__init__.py"}:
-        own = ".".join(file.relative_to(ROOT).with_suffix("").parts)
+    for file in (ROOT / package).rglob("*.py"):
+        parts = file.relative_to(ROOT).with_suffix("").parts
+        own = ".".join(parts)
+        assert parts[1] in LAYERS[package].split(), f"add {parts[1]} to LAYERS"
         for module in imports_of(file):
-            assert module.partition(".")[0] not in LAYERS or rank(module) <= rank(own), own
+            assert module.partition(".")[0] not in LAYERS or rank(module) <= rank(own), (
+                own,
+                module,
+            )
 
 
 def test_the_daemon_needs_neither_torch_nor_portaudio_and_help_needs_nothing():

@@ -16,8 +16,8 @@ from numpy.random import Generator
 from scipy import fft
 from scipy.ndimage import uniform_filter1d
 
-from streamgenre.arrays import Floats
 from streamgenre.errors import ConfigError
+from streamgenre.util.arrays import Floats
 
 Effect = Callable[[Floats, int, Generator], Floats]
 

@@ -11,8 +11,8 @@ from numpy.random import Generator
 from offline_train.augment.effects import EFFECTS, gain, unit_power
 from offline_train.augment.noises import applause, line_noise
 from offline_train.data.clips import SAMPLE_RATE, Clip
-from streamgenre.arrays import Floats
 from streamgenre.model.runtime import STATES
+from streamgenre.util.arrays import Floats
 
 SECONDS = 16
 NO_CLIP = -1

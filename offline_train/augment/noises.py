@@ -5,7 +5,7 @@ from numpy.random import Generator
 from scipy.signal import oaconvolve
 
 from offline_train.augment.effects import coloured_noise, filtered, gain, unit_power
-from streamgenre.arrays import Floats
+from streamgenre.util.arrays import Floats
 
 
 def line_noise(length: int, sample_rate: int, rng: Generator) -> Floats:

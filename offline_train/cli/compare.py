@@ -4,7 +4,7 @@ import argparse
 import sys
 
 from offline_train.evaluation import reports
-from streamgenre.tables import write_table
+from streamgenre.util.tables import write_table
 
 
 def main(options: argparse.Namespace) -> int:

@@ -18,9 +18,9 @@ from offline_train.evaluation import plots
 from offline_train.evaluation.conditions import CONDITIONS
 from offline_train.evaluation.evaluate import evaluate
 from offline_train.evaluation.statistics import Figure
-from streamgenre.atomic import binary_output
 from streamgenre.model.runtime import Model
-from streamgenre.tables import write_table
+from streamgenre.util.atomic import binary_output
+from streamgenre.util.tables import write_table
 
 log = logging.getLogger(__name__)
 
@@ -41,13 +41,13 @@ def main(options: argparse.Namespace) -> int:
         clips = load_clips(tracks, Cache(Path(cache)))
         result = evaluate(model, clips, ["clean"] if options.clean_only else list(CONDITIONS))
 
-    print(f"{model.card.name} on {len(clips)} clips ({split})")
+    print(f"{model.metadata.name} on {len(clips)} clips ({split})")
     for title, section in filter(lambda pair: pair[1], result.figures.items()):
         print()
         rows = [_row(name, figure) for name, figure in section.items()]
         write_table(sys.stdout, (title, "value", "95 % interval", "cases"), rows)
     figures = {t: {name: x._asdict() for name, x in s.items()} for t, s in result.figures.items()}
-    record = {"model": model.card.name, "split": split, "figures": figures}
+    record = {"model": model.metadata.name, "split": split, "figures": figures}
     record |= {"genres": model.genres, "confusion": result.confusion.round(3).tolist()}
     with binary_output(options.out / "evaluation.json", "text", [options.data]) as file:
         file.write(msgspec.json.format(msgspec.json.encode(record)))

@@ -6,9 +6,9 @@ from msgspec.structs import replace
 
 from offline_train.errors import DataError
 from offline_train.evaluation.reports import find_reports
-from streamgenre.atomic import check_output
 from streamgenre.errors import ConfigError
 from streamgenre.model.file import read_model, write_model
+from streamgenre.util.atomic import check_output
 
 
 def main(options: argparse.Namespace) -> int:
@@ -24,7 +24,7 @@ def main(options: argparse.Namespace) -> int:
     scores["measured_by"] = report["warning"] or f"the protocol {report['protocol']}"
     options.out.parent.mkdir(parents=True, exist_ok=True)
     check_output(options.out, "model", report["folder"].iterdir())
-    write_model(model._replace(card=replace(model.card, scores=scores)), options.out)
+    write_model(model._replace(metadata=replace(model.metadata, scores=scores)), options.out)
     print(f"accuracy: {scores['accuracy']:.1%} ({scores['measured_by']})")
     for caution in report["cautions"]:
         print(caution)

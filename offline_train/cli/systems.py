@@ -6,7 +6,7 @@ import sys
 from offline_train.cli.choices import OWN_SYSTEMS, system_named
 from offline_train.papers import papers
 from offline_train.training.system import set_options
-from streamgenre.tables import write_table
+from streamgenre.util.tables import write_table
 
 
 def main(options: argparse.Namespace) -> int:

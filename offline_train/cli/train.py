@@ -22,10 +22,10 @@ from offline_train.evaluation.reports import points
 from offline_train.systems.default import LastLayer
 from offline_train.training.crossval import pretraining_caution, train_final, usable_clips
 from offline_train.training.system import System
-from streamgenre.atomic import check_output
 from streamgenre.errors import ConfigError
 from streamgenre.model.file import write_model
-from streamgenre.tables import printable
+from streamgenre.util.atomic import check_output
+from streamgenre.util.tables import printable
 
 log = logging.getLogger(__name__)
 
@@ -57,8 +57,8 @@ def main(options: argparse.Namespace) -> int:
         clips = usable_clips(tracks, [experiment.system], cache)
         model = train_final(experiment, clips, work)
         name = printable(options.name or out.stem)
-        write_model(model._replace(card=replace(model.card, name=name)), out)
-    _print_scores(model.card.scores, experiment.system)
+        write_model(model._replace(metadata=replace(model.metadata, name=name)), out)
+    _print_scores(model.metadata.scores, experiment.system)
     if caution := pretraining_caution(experiment.system, clips):
         print(caution)
     print(f"wrote {out}")

@@ -17,7 +17,7 @@ from offline_train.training.system import set_options
 from offline_train.training.tuning import tune
 from streamgenre.batch.executor import open_executor
 from streamgenre.errors import ConfigError
-from streamgenre.tables import write_table
+from streamgenre.util.tables import write_table
 
 _SHOWN = 10
 

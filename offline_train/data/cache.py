@@ -10,7 +10,7 @@ from types import ModuleType
 import numpy as np
 
 from streamgenre import __version__
-from streamgenre.atomic import atomic_write
+from streamgenre.util.atomic import atomic_write
 
 
 def fingerprint(*values: object) -> str:

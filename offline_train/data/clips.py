@@ -21,11 +21,11 @@ from offline_train.data.labels import tidy_name
 from offline_train.data.track import Track
 from offline_train.errors import DataError
 from offline_train.progress import in_threads
-from streamgenre.arrays import Floats
-from streamgenre.atomic import atomic_write
 from streamgenre.audio.tags import read_tags
 from streamgenre.errors import AudioError
-from streamgenre.tables import printable
+from streamgenre.util.arrays import Floats
+from streamgenre.util.atomic import atomic_write
+from streamgenre.util.tables import printable
 
 log = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import fft
 
-from streamgenre.arrays import Floats
+from streamgenre.util.arrays import Floats
 
 _STEPS_PER_SECOND, _STEPS = 4, 48
 _BAND_EDGES = np.geomspace(200, 3400, 17)  # even a telephone line keeps these

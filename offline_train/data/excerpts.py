@@ -10,11 +10,11 @@ import av
 import numpy as np
 
 from streamgenre.analysis.window import SILENCE_DBFS
-from streamgenre.arrays import Floats
 from streamgenre.audio.conditioner import Conditioner
 from streamgenre.audio.decode import Block, open_file, read_container, read_file
 from streamgenre.audio.ring import SecondCutter
 from streamgenre.errors import AudioError
+from streamgenre.util.arrays import Floats
 
 
 class Sampling(NamedTuple):

@@ -20,7 +20,7 @@ from offline_train.data.labels import merge_spellings, spelling_key, split_label
 from offline_train.data.track import CORRECTIONS, SPLITS, Track
 from offline_train.errors import DataError
 from streamgenre.audio.files import audio_files
-from streamgenre.tables import printable
+from streamgenre.util.tables import printable
 
 log = logging.getLogger(__name__)
 

@@ -61,7 +61,7 @@ def score_clip(track: Track, model: Model, conditions: list[str]) -> ClipResult:
         windows = clean
         if name != "clean":
             windows = windows_of(CONDITIONS[name](audio, generator_for(track)), model)
-        full = windows[min(model.card.window_seconds, len(windows)) - 1 :]
+        full = windows[min(model.metadata.window_seconds, len(windows)) - 1 :]
         probabilities[name] = np.array([window.genres for window in full])
     states = [unsmoothed(x, model.genres).state for x in clean[FIRST_ESTIMATE_SECONDS - 1 :]]
     return ClipResult(
@@ -80,7 +80,7 @@ def _excerpt_states(audio: Block, model: Model) -> list[str]:
     count = min(_STATE_EXCERPTS, audio.samples.shape[1] // length)
     states = []
     for start in np.linspace(0, audio.samples.shape[1] - length, count, dtype=int):
-        summary = Summary(model.genres, model.card.window_seconds)
+        summary = Summary(model.genres, model.metadata.window_seconds)
         for window in windows_of(Block(audio.samples[:, start : start + length], rate), model):
             summary.add(window)
         states.append(summary.state)

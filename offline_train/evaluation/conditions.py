@@ -12,10 +12,10 @@ import numpy as np
 import soxr
 from scipy import signal
 
-from streamgenre.arrays import Floats
 from streamgenre.audio.conditioner import Conditioner
 from streamgenre.audio.decode import Block, decode, read_file
 from streamgenre.audio.ring import SecondCutter
+from streamgenre.util.arrays import Floats
 
 SCORED_SECONDS = 60
 SHORT_SECONDS = 10

@@ -48,7 +48,7 @@ def play_programmes(clips: list[Clip], model: Model, seed: int = 0) -> Iterator[
     music = [c for c in clips if c.track.is_other or set(c.track.genres) & set(model.genres)]
     talk = [c for c in clips if c.track.state == "speech" and c.seconds >= _MIN_TALK_SECONDS]
     order = rng.permutation(len(music))
-    rate = model.card.sample_rate
+    rate = model.metadata.sample_rate
     for first in range(0, len(order), _TRACKS_PER_PROGRAMME):
         parts: list[tuple[Track | None, np.ndarray]] = []
         for index in order[first : first + _TRACKS_PER_PROGRAMME]:
@@ -99,7 +99,7 @@ def observe(
         before = None
         for track, start, end in items:
             own = estimates[math.floor(start) : math.floor(end)]
-            settled = slice(math.ceil(start) + model.card.window_seconds - 1, math.floor(end))
+            settled = slice(math.ceil(start) + model.metadata.window_seconds - 1, math.floor(end))
             published = [estimate.genre for estimate in estimates[settled]]
             values: dict[str, Any]
             if track is None:
@@ -130,7 +130,7 @@ def observe_songs(
 ) -> dict[str, Observations]:
     """Run the smoother over each song from its start, and count from its first full window."""
     rows: dict[str, Observations] = defaultdict(list)
-    first = model.card.window_seconds - 1
+    first = model.metadata.window_seconds - 1
     for track, windows in songs:
         published = [x.genre for x in map(Smoother(model.genres, smoothing).update, windows)][
             first:

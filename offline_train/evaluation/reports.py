@@ -14,8 +14,8 @@ import numpy as np
 
 from offline_train.errors import DataError
 from offline_train.evaluation import metrics
-from streamgenre.atomic import text_output
 from streamgenre.html.render import environment
+from streamgenre.util.atomic import text_output
 
 FORMAT_VERSION = 1
 REPORT = "report.json"

@@ -22,10 +22,10 @@ from offline_train.training import linear
 from offline_train.training.features import read_features, run_model
 from offline_train.training.linear import Layer, Rows
 from offline_train.training.system import Job, System, Trained
-from streamgenre.arrays import Floats
 from streamgenre.errors import ModelError
 from streamgenre.model.file import ModelFile, model_path
 from streamgenre.model.runtime import Model
+from streamgenre.util.arrays import Floats
 
 FOLDS = 5
 
@@ -76,9 +76,9 @@ class LastLayer(System):
 
     @property
     def extractor(self) -> Embeddings:
-        card = self.model.card
-        sampling = Sampling(self.excerpts, card.window_seconds)
-        return Embeddings(self.base, self.model.version, card.sample_rate, sampling)
+        metadata = self.model.metadata
+        sampling = Sampling(self.excerpts, metadata.window_seconds)
+        return Embeddings(self.base, self.model.version, metadata.sample_rate, sampling)
 
     @property
     def known_genres(self) -> tuple[str, ...]:
@@ -86,7 +86,7 @@ class LastLayer(System):
 
     @property
     def pretrained_on(self) -> str:
-        return str(self.model.card.training_data.get("encoder_clips", ""))
+        return str(self.model.metadata.training_data.get("encoder_clips", ""))
 
     def learns_from(self, track: Track) -> bool:
         return bool(track.genres) or track.is_other
@@ -133,14 +133,14 @@ class LastLayer(System):
             base, scores = self.model.file, {}
             if validation.is_possible:
                 scores = self._scores(validation, held_out(strength) / temperature, genres)
-            card = replace(
-                base.card,
+            metadata = replace(
+                base.metadata,
                 genres=tuple(genres),
                 temperature=temperature,
-                training_data={"from": base.card.name, "encoder_clips": self.pretrained_on},
+                training_data={"from": base.metadata.name, "encoder_clips": self.pretrained_on},
                 scores=scores,
             )
-            return base._replace(card=card, head=linear.with_layer(base.head, layer))
+            return base._replace(metadata=metadata, head=linear.with_layer(base.head, layer))
 
         return Trained(genres, predict, export, layer.weight.size + layer.bias.size)
 
@@ -190,7 +190,7 @@ class LastLayer(System):
             base_logits = self._base_layer(genres)(validation.rows.embeddings)
             base_correct = validation.is_correct(np.where(known, base_logits, -np.inf))
             scores["base"] = {
-                "name": self.model.card.name,
+                "name": self.model.metadata.name,
                 "tracks": int(shared.sum()),
                 "accuracy": validation.mean(base_correct, shared)[0],
                 "gain": validation.mean(correct.astype(int) - base_correct, shared),

@@ -11,11 +11,11 @@ from torch.nn import functional as F
 
 from offline_train.data.excerpts import WIDE, Sampling
 from offline_train.systems.spectrum import MelPower
-from streamgenre.arrays import Floats
 from streamgenre.errors import ConfigError
 from streamgenre.features.descriptors import DESCRIPTORS
 from streamgenre.features.extract import describe
 from streamgenre.model.graphs import looped, mean_of_heard
+from streamgenre.util.arrays import Floats
 
 _RANGE_DB = 80
 

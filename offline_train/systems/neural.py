@@ -20,7 +20,7 @@ from offline_train.systems.paper import Data, Dataset, Fitted, split_batches
 from offline_train.training import loop
 from offline_train.training.export import to_onnx
 from offline_train.training.system import Epoch, Job
-from streamgenre.arrays import Floats
+from streamgenre.util.arrays import Floats
 
 _FGLGO_WINDOWS, _GEESE, _ITERATIONS = 4096, 30, 100
 _INFERENCE_BATCH = 8

@@ -19,8 +19,8 @@ from offline_train.training.system import (
     replace_settings,
     settings_of,
 )
-from streamgenre.arrays import Floats
-from streamgenre.model.file import Card, ModelFile
+from streamgenre.model.file import Metadata, ModelFile
+from streamgenre.util.arrays import Floats
 
 
 class Dataset:
@@ -123,7 +123,7 @@ class PaperSystem(System):
 
         data = Data(inputs, dataset(job.train), dataset(job.valid), len(genres))
         fitted = self.learner.fit(data, job)
-        card = Card(
+        metadata = Metadata(
             name=self.name,
             genres=tuple(genres),
             states=(),
@@ -135,7 +135,7 @@ class PaperSystem(System):
         return Trained(
             genres,
             lambda example: fitted.predict(read_features(example, inputs)),
-            lambda: ModelFile(card, b"", fitted.export()),
+            lambda: ModelFile(metadata, b"", fitted.export()),
             fitted.parameters,
             fitted.epochs,
             fitted.notes,

@@ -37,11 +37,11 @@ from offline_train.training.features import extract_features, run_model
 from offline_train.training.linear import with_anchors
 from offline_train.training.system import Epoch, Job, System
 from streamgenre import __version__
-from streamgenre.atomic import atomic_write
 from streamgenre.batch.executor import Executor, run_locally
 from streamgenre.model.file import ModelFile, read_model, write_model
 from streamgenre.model.graphs import load_graphs
 from streamgenre.model.providers import CPU
+from streamgenre.util.atomic import atomic_write
 
 log = logging.getLogger(__name__)
 
@@ -285,12 +285,12 @@ def train_final(experiment: Experiment, clips: list[Clip], work: Path) -> ModelF
     complete([run], run_locally)
 
     model = read_model(run.tasks[-1].model_file)
-    scores = dict(model.card.scores)
+    scores = dict(model.metadata.scores)
     if run.tested:
         accuracy, *interval = run.accuracy()
         measured_by = f"{len(run.tested)} held-out tracks"
         scores |= {"accuracy": accuracy, "interval": interval, "measured_by": measured_by}
-    return model._replace(card=replace(model.card, scores=scores))
+    return model._replace(metadata=replace(model.metadata, scores=scores))
 
 
 def pretraining_caution(system: System, clips: list[Clip]) -> str:
@@ -314,17 +314,17 @@ def with_encoder_record(model: ModelFile, clips: list[Clip]) -> ModelFile:
     That is a hash of each clip, to tell whether a test is fair, and a sample of the music's
     embeddings, on which learning from corrections keeps the answers as they were.
     """
-    graphs, card = load_graphs(model, CPU, 1), model.card
+    graphs, metadata = load_graphs(model, CPU, 1), model.metadata
     music = sorted((x for x in clips if x.track.state == "music"), key=lambda x: x.digest)
 
     def embedding(clip: Clip) -> np.ndarray:
-        middle = Sampling(1, card.window_seconds)
-        return run_model(graphs, read_excerpts(clip.path, card.sample_rate, middle)[0])[2][0]
+        middle = Sampling(1, metadata.window_seconds)
+        return run_model(graphs, read_excerpts(clip.path, metadata.sample_rate, middle)[0])[2][0]
 
     anchors = np.array(in_threads(embedding, music[:_ANCHORS], "sampling"))
     hashes = {"encoder_clips": pack_hashes([clip.signature for clip in clips])}
-    card = replace(card, training_data=card.training_data | hashes)
-    return model._replace(card=card, head=with_anchors(model.head, anchors))
+    metadata = replace(metadata, training_data=metadata.training_data | hashes)
+    return model._replace(metadata=metadata, head=with_anchors(model.head, anchors))
 
 
 def _described(model: ModelFile, experiment: Experiment, job: Job) -> ModelFile:
@@ -332,5 +332,7 @@ def _described(model: ModelFile, experiment: Experiment, job: Job) -> ModelFile:
     if model.encoder and experiment.system.pretrained_on is None:
         model = with_encoder_record(model, job.train_clips)
     tracks = Counter(label for clip in job.train_clips for label in clip.track.labels)
-    data = model.card.training_data | {"tracks": tracks} | experiment.description
-    return model._replace(card=replace(model.card, name=experiment.name, training_data=data))
+    data = model.metadata.training_data | {"tracks": tracks} | experiment.description
+    return model._replace(
+        metadata=replace(model.metadata, name=experiment.name, training_data=data)
+    )

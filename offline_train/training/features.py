@@ -14,11 +14,11 @@ from offline_train.data.folds import ORIGINAL, Example
 from offline_train.errors import DataError
 from offline_train.evaluation import conditions
 from offline_train.progress import in_threads, progress
-from streamgenre.arrays import Floats
 from streamgenre.audio.decode import Block
 from streamgenre.batch.executor import Executor, run_locally
 from streamgenre.errors import AudioError
 from streamgenre.model.graphs import Graphs
+from streamgenre.util.arrays import Floats
 
 _SECONDS_PER_CALL = 16  # more would overflow a CPU's caches
 
@@ -71,7 +71,7 @@ def run_model(graphs: Graphs, seconds: Floats, step: int = 1) -> list[Floats]:
 
     A window ends every `step` seconds. Audio that is shorter than a window gives one.
     """
-    width, context = graphs.card.window_seconds, np.zeros((1, graphs.context_size), np.float32)
+    width, context = graphs.metadata.window_seconds, np.zeros((1, graphs.context_size), np.float32)
     parts = [np.zeros((max(0, width - len(seconds)), graphs.encoding_size), np.float32)]
     for start in range(0, len(seconds), _SECONDS_PER_CALL):
         audio = seconds[start : start + _SECONDS_PER_CALL].reshape(1, -1)

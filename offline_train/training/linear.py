@@ -12,7 +12,7 @@ from onnx import numpy_helper
 from scipy.optimize import minimize
 from scipy.special import log_softmax, logsumexp, softmax
 
-from streamgenre.arrays import Floats
+from streamgenre.util.arrays import Floats
 
 STRENGTH = 0.015
 

@@ -19,7 +19,7 @@ from torch import Tensor, nn
 from offline_train.errors import DataError
 from offline_train.progress import progress
 from offline_train.training.system import Epoch
-from streamgenre.atomic import atomic_write
+from streamgenre.util.atomic import atomic_write
 
 log = logging.getLogger(__name__)
 

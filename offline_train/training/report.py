@@ -26,8 +26,8 @@ from offline_train.evaluation.reports import (
 from offline_train.training.crossval import Result, Run, pretraining_caution
 from offline_train.training.system import set_options
 from streamgenre import Listener, Model, __version__
-from streamgenre.atomic import atomic_write
-from streamgenre.tables import printable
+from streamgenre.util.atomic import atomic_write
+from streamgenre.util.tables import printable
 
 _PACKAGES = ("torch", "torchaudio", "timm", "librosa", "scikit-learn", "skl2onnx", "numpy", "av")
 _ROC_POINTS = np.linspace(0, 1, 101)

@@ -86,10 +86,10 @@ class Trained:
         graphs = load_graphs(model, CPU, 1)
 
         def predict(example: Example) -> np.ndarray:
-            excerpts = excerpts_of(example, model.card.sample_rate, WIDE)
+            excerpts = excerpts_of(example, model.metadata.sample_rate, WIDE)
             return np.concatenate([run_model(graphs, seconds)[0] for seconds in excerpts])
 
-        return cls(model.card.genres, predict, lambda: model, parameters, epochs, notes)
+        return cls(model.metadata.genres, predict, lambda: model, parameters, epochs, notes)
 
 
 @dataclass(frozen=True)

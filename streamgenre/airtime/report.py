@@ -8,11 +8,11 @@ from typing import Literal, TextIO
 import msgspec
 import numpy as np
 
-from streamgenre import tables
 from streamgenre.airtime import periods
 from streamgenre.airtime.history import History, plays
 from streamgenre.airtime.shares import STATES, Shares, shares_of
 from streamgenre.airtime.spans import FOREVER, Span, merged, within
+from streamgenre.util import tables
 
 Content = Literal["shares", "segments", "alarms", "plays"]
 

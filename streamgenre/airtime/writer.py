@@ -20,8 +20,8 @@ from streamgenre.airtime.ledger import (
     SourceKind,
 )
 from streamgenre.analysis.segments import Segment, extend
-from streamgenre.atomic import atomic_write
 from streamgenre.errors import LedgerError
+from streamgenre.util.atomic import atomic_write
 
 log = logging.getLogger(__name__)
 

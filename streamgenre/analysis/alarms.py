@@ -10,8 +10,8 @@ from streamgenre.analysis import faults, loops
 from streamgenre.analysis.estimate import Estimate
 from streamgenre.analysis.off_format import FormatCheck
 from streamgenre.analysis.window import Window
-from streamgenre.arrays import Floats
 from streamgenre.config.settings import AlarmSettings
+from streamgenre.util.arrays import Floats
 
 DEAD_AIR, STUCK, DROPOUTS, LOW_LEVEL = "dead_air", "stuck", "dropouts", "low_level"
 SOURCE_LOST, OFF_FORMAT, RECORDING_FAILED = "source_lost", "off_format", "recording_failed"

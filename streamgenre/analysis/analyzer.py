@@ -6,11 +6,11 @@ from itertools import islice
 import numpy as np
 
 from streamgenre.analysis.window import Window
-from streamgenre.arrays import Floats
 from streamgenre.audio.conditioner import Conditioner, Levels
 from streamgenre.audio.decode import Block
 from streamgenre.model.graphs import Graphs
 from streamgenre.model.runtime import Model
+from streamgenre.util.arrays import Floats
 
 # More audio in one call overflows a CPU's caches and gains nothing.
 SECONDS_PER_CALL = 16
@@ -20,10 +20,10 @@ class StreamState:
     """What one pair of graphs carries from a stream's past. Zeros stand for 'nothing yet'."""
 
     def __init__(self, graphs: Graphs, *, keep_audio: bool = False) -> None:
-        self.condition = Conditioner(graphs.card.sample_rate, keep_audio=keep_audio)
+        self.condition = Conditioner(graphs.metadata.sample_rate, keep_audio=keep_audio)
         self.context = np.zeros(graphs.context_size, np.float32)
         self.encodings = np.zeros(
-            (graphs.card.window_seconds - 1, graphs.encoding_size), np.float32
+            (graphs.metadata.window_seconds - 1, graphs.encoding_size), np.float32
         )
 
 
@@ -80,7 +80,7 @@ def run_graphs(
     graphs: Graphs, streams: Sequence[StreamState], seconds: Sequence[list[Block]]
 ) -> tuple[list[Levels], list[Floats]]:
     """The levels and the head's outputs, with a row for each second of each stream."""
-    audio = np.empty((len(streams), len(seconds[0]), graphs.card.sample_rate), np.float32)
+    audio = np.empty((len(streams), len(seconds[0]), graphs.metadata.sample_rate), np.float32)
     levels = []
     for stream, blocks, rows in zip(streams, seconds, audio, strict=True):
         for block, row in zip(blocks, rows, strict=True):
@@ -89,7 +89,7 @@ def run_graphs(
     contexts = np.array([stream.context for stream in streams])
     new, contexts = graphs.encode(audio.reshape(len(streams), -1), contexts)
     known = np.concatenate([np.array([stream.encodings for stream in streams]), new], 1)
-    count, width = new.shape[1], graphs.card.window_seconds
+    count, width = new.shape[1], graphs.metadata.window_seconds
     for stream, context, encodings in zip(streams, contexts, known, strict=True):
         stream.context[:] = context
         stream.encodings[:] = encodings[count:]

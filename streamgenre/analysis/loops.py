@@ -11,7 +11,7 @@ from collections import deque
 
 import numpy as np
 
-from streamgenre.arrays import Floats
+from streamgenre.util.arrays import Floats
 
 SAMPLE_RATE = 16_000
 

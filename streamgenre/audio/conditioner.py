@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import soxr
 
-from streamgenre.arrays import Floats
 from streamgenre.audio.decode import Block
+from streamgenre.util.arrays import Floats
 
 FLOOR_DBFS = -120.0
 

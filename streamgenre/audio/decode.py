@@ -21,10 +21,10 @@ from av.audio.codeccontext import AudioCodecContext
 from av.audio.stream import AudioStream
 from av.container import InputContainer
 
-from streamgenre.arrays import Floats
 from streamgenre.audio import formats
 from streamgenre.audio.pipe import piped
 from streamgenre.errors import AudioError
+from streamgenre.util.arrays import Floats
 
 MIN_SAMPLE_RATE, MAX_SAMPLE_RATE = 4_000, 768_000
 MAX_CHANNELS = 64

@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from typing import Any, BinaryIO, NamedTuple
 
 from streamgenre.analysis.estimate import MUSIC, UNKNOWN
-from streamgenre.atomic import atomic_write
 from streamgenre.audio.decode import open_file
 from streamgenre.batch.task import Classified
 from streamgenre.errors import AudioError
+from streamgenre.util.atomic import atomic_write
 
 DEFAULT_MIN_CONFIDENCE = 0.7
 

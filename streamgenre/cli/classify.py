@@ -9,7 +9,6 @@ import sys
 from collections.abc import Generator, Iterable, Iterator
 from pathlib import Path
 
-from streamgenre.atomic import check_output
 from streamgenre.audio.files import audio_files
 from streamgenre.batch.tagging import DEFAULT_MIN_CONFIDENCE, Tagger
 from streamgenre.batch.task import Classified, Failure, Result, Task
@@ -19,7 +18,8 @@ from streamgenre.cli.results import write_results
 from streamgenre.config.values import redacted, state_folder
 from streamgenre.errors import AudioError, ConfigError, require_extra
 from streamgenre.model.runtime import Model
-from streamgenre.tables import printable
+from streamgenre.util.atomic import check_output
+from streamgenre.util.tables import printable
 
 
 def main(options: argparse.Namespace) -> int:

@@ -9,13 +9,13 @@ from pathlib import Path
 from streamgenre.airtime.history import histories, select
 from streamgenre.airtime.ledger import Ledger
 from streamgenre.airtime.periods import local, parse_span
-from streamgenre.atomic import binary_output
 from streamgenre.cli.helpers import settings_from
 from streamgenre.config.values import parse_timezone, state_folder
 from streamgenre.errors import AudioError, ConfigError, LedgerError
 from streamgenre.recording import store
 from streamgenre.recording.clip import FORMATS, Clip
-from streamgenre.tables import clock_time
+from streamgenre.util.atomic import binary_output
+from streamgenre.util.tables import clock_time
 
 log = logging.getLogger(__name__)
 

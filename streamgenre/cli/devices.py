@@ -5,7 +5,7 @@ import sys
 
 from streamgenre.errors import AudioError
 from streamgenre.sources import portaudio
-from streamgenre.tables import write_table
+from streamgenre.util.tables import write_table
 
 
 def main(_: argparse.Namespace) -> int:

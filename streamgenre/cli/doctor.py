@@ -76,7 +76,7 @@ def _model(settings: Settings) -> str:
     providers.require_one_runtime()
     model = Model(settings.model)
     schedules_for(settings, model)
-    return f"{model.card.name!r}, with {len(model.genres)} genres"
+    return f"{model.metadata.name!r}, with {len(model.genres)} genres"
 
 
 def _gpu(settings: Settings) -> str:

@@ -92,7 +92,7 @@ def output(
     options: argparse.Namespace, inputs: Sequence[str | os.PathLike[str]] = ()
 ) -> Iterator[TextIO]:
     """Standard output, or the `--output` file, which may not be one of `inputs`."""
-    from streamgenre.atomic import text_output
+    from streamgenre.util.atomic import text_output
 
     if not options.output:
         yield sys.stdout

@@ -9,7 +9,7 @@ from streamgenre.analysis.estimate import MUSIC, Estimate
 from streamgenre.api import FileResult
 from streamgenre.batch.task import Classified, Failure, FileWindow, Result
 from streamgenre.outputs.payloads import estimate_fields, file_fields
-from streamgenre.tables import clock_time, display_width, padded, printable, write_csv
+from streamgenre.util.tables import clock_time, display_width, padded, printable, write_csv
 
 # Rows are printed before later ones are known, so a longer text pushes its row's rest along.
 _WIDTHS = {"tag": 23, "artist": 24, "file": 100}

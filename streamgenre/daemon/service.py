@@ -172,7 +172,7 @@ class Daemon:
 
     def _apply(self, config: RuntimeConfig) -> list[Monitor]:
         """Switch to `config`. Returns the monitors whose sources have yet to be opened."""
-        log.info("model %r on %s", config.model.card.name, config.model.provider)
+        log.info("model %r on %s", config.model.metadata.name, config.model.provider)
         self._config = config
         wanted = {source.name: source for source in config.settings.sources}
         kept = {}

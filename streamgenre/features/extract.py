@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import librosa
 import numpy as np
 
-from streamgenre.arrays import Floats
 from streamgenre.features.descriptors import DESCRIPTORS
 from streamgenre.features.frames import FRAME, HOP, TINY, Frames
+from streamgenre.util.arrays import Floats
 
 _NOISE_BANDS = 16
 _OVERSUBTRACTION = 3.0

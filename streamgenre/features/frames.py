@@ -5,7 +5,7 @@ from functools import cached_property
 import librosa
 import numpy as np
 
-from streamgenre.arrays import Floats
+from streamgenre.util.arrays import Floats
 
 FRAME, HOP = 2048, 512
 TINY = 1e-20

@@ -9,7 +9,7 @@ from markupsafe import Markup
 from streamgenre.analysis.estimate import MUSIC, UNKNOWN
 from streamgenre.analysis.segments import Segment
 from streamgenre.html.render import fragment
-from streamgenre.tables import clock_time
+from streamgenre.util.tables import clock_time
 
 MAX_TICKS = 8
 

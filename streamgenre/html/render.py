@@ -7,7 +7,7 @@ from markupsafe import Markup
 
 from streamgenre import __version__
 from streamgenre.html.palette import colour
-from streamgenre.tables import clock_time, printable
+from streamgenre.util.tables import clock_time, printable
 
 
 @functools.cache

@@ -1,4 +1,4 @@
-"""A model as one file: a ZIP archive of a JSON card and ONNX graphs. Reading runs no code."""
+"""A model as one file: a ZIP archive of JSON metadata and ONNX graphs. Reading runs no code."""
 
 import os
 import zipfile
@@ -8,8 +8,8 @@ from typing import Annotated, Any, NamedTuple
 
 import msgspec
 
-from streamgenre.atomic import atomic_write
 from streamgenre.errors import ModelError
+from streamgenre.util.atomic import atomic_write
 
 FORMAT_VERSION = 1
 DEFAULT_MODEL = Path(__file__).with_name("default.sgmodel")
@@ -18,7 +18,7 @@ MAX_BYTES = 1 << 30
 _MEMBERS = ("card.json", "encoder.onnx", "head.onnx", "encoder-cpu.onnx")
 
 
-class Card(msgspec.Struct, frozen=True, kw_only=True):
+class Metadata(msgspec.Struct, frozen=True, kw_only=True):
     """What a model says of itself. With no `states`, the default model gives the state."""
 
     format_version: int = FORMAT_VERSION
@@ -40,7 +40,7 @@ class _Version(msgspec.Struct):
 
 
 class ModelFile(NamedTuple):
-    card: Card
+    metadata: Metadata
     encoder: bytes  # empty if the head reads samples or hand-made features
     head: bytes
     cpu_encoder: bytes = b""  # the same encoder, in a form that is quicker on a CPU
@@ -55,25 +55,25 @@ def read_model(path: Path) -> ModelFile:
         with zipfile.ZipFile(path) as archive:
             if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
                 raise ModelError(f"{path}: a model may not be larger than 1 GiB")
-            card = archive.read(_MEMBERS[0])
-            version = msgspec.json.decode(card, type=_Version).format_version
+            metadata = archive.read(_MEMBERS[0])
+            version = msgspec.json.decode(metadata, type=_Version).format_version
             if version > FORMAT_VERSION:
                 raise ModelError(f"{path}: model format {version} needs a newer streamgenre")
             present = {*archive.namelist(), "head.onnx"}  # only the encoders may be missing
             graphs = (archive.read(name) if name in present else b"" for name in _MEMBERS[1:])
-            return ModelFile(msgspec.json.decode(card, type=Card), *graphs)
+            return ModelFile(msgspec.json.decode(metadata, type=Metadata), *graphs)
     except OSError as error:
         raise ModelError(f"{path}: cannot read the model: {error.strerror}") from None
     except zipfile.BadZipFile, zlib.error, EOFError, KeyError, NotImplementedError:
         raise ModelError(f"{path}: not a streamgenre model, or a damaged one") from None
     except msgspec.DecodeError as error:
-        raise ModelError(f"{path}: the model's card is damaged: {error}") from None
+        raise ModelError(f"{path}: the model's metadata is damaged: {error}") from None
 
 
 def write_model(model: ModelFile, path: Path) -> None:
     """Replace `path` in one step, so that a daemon that reloads never meets half a model."""
-    card = msgspec.json.format(msgspec.json.encode(model.card))
+    metadata = msgspec.json.format(msgspec.json.encode(model.metadata))
     with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
-        for name, content in zip(_MEMBERS, (card, *model[1:]), strict=True):
+        for name, content in zip(_MEMBERS, (metadata, *model[1:]), strict=True):
             if content:
                 archive.writestr(zipfile.ZipInfo(name), content)  # undated: rebuilds compare

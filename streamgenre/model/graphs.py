@@ -5,10 +5,10 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from streamgenre.arrays import Floats
 from streamgenre.errors import require_extra
 from streamgenre.model import providers
 from streamgenre.model.file import ModelFile
+from streamgenre.util.arrays import Floats
 
 
 class Graphs(ABC):
@@ -18,7 +18,7 @@ class Graphs(ABC):
     encoding_size: int
 
     def __init__(self, file: ModelFile, provider: str, threads: int) -> None:
-        self.card = file.card
+        self.metadata = file.metadata
         self._head = providers.open_session(file.head, provider, threads)
         self.provider: str = self._head.get_providers()[0]
 
@@ -33,10 +33,10 @@ class Graphs(ABC):
 
     def try_out(self, streams: int) -> list[Floats]:
         """One second of noise for each of `streams`, through both steps."""
-        audio = np.sin(np.arange(streams * self.card.sample_rate, dtype=np.float32) ** 2)
+        audio = np.sin(np.arange(streams * self.metadata.sample_rate, dtype=np.float32) ** 2)
         context = np.zeros((streams, self.context_size), np.float32)
         encodings, _ = self.encode(audio.reshape(streams, -1), context)
-        return self.judge(encodings.repeat(self.card.window_seconds, 1))
+        return self.judge(encodings.repeat(self.metadata.window_seconds, 1))
 
 
 class Streaming(Graphs):
@@ -59,13 +59,13 @@ class WholeWindow(Graphs):
 
     def __init__(self, file: ModelFile, provider: str, threads: int) -> None:
         super().__init__(file, provider, threads)
-        self.encoding_size = self.card.sample_rate
+        self.encoding_size = self.metadata.sample_rate
 
     def encode(self, audio: Floats, context: Floats) -> tuple[Floats, Floats]:
         return audio.reshape(len(audio), -1, self.encoding_size), context
 
     def judge(self, windows: Floats) -> list[Floats]:
-        judge_one, length = super().judge, self.card.window_seconds
+        judge_one, length = super().judge, self.metadata.window_seconds
         return [np.concatenate([judge_one(looped(x, length)[None])[0] for x in windows])]
 
 
@@ -79,14 +79,14 @@ class HandMade(Graphs):
 
         self._describe = functools.partial(
             describe,
-            sample_rate=self.card.sample_rate,
-            names=self.card.features,
-            denoise=self.card.denoise,
+            sample_rate=self.metadata.sample_rate,
+            names=self.metadata.features,
+            denoise=self.metadata.denoise,
         )
         self.encoding_size = self._head.get_inputs()[0].shape[1]
 
     def encode(self, audio: Floats, context: Floats) -> tuple[Floats, Floats]:
-        rows = self._describe(audio.reshape(-1, self.card.sample_rate))
+        rows = self._describe(audio.reshape(-1, self.metadata.sample_rate))
         return rows.reshape(len(audio), -1, self.encoding_size), context
 
     def judge(self, windows: Floats) -> list[Floats]:
@@ -96,7 +96,7 @@ class HandMade(Graphs):
 def load_graphs(file: ModelFile, provider: str, threads: int) -> Graphs:
     if file.encoder:
         return Streaming(file, provider, threads)
-    return (HandMade if file.card.features else WholeWindow)(file, provider, threads)
+    return (HandMade if file.metadata.features else WholeWindow)(file, provider, threads)
 
 
 def looped(seconds: Floats, length: int) -> Floats:

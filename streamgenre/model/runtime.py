@@ -39,7 +39,7 @@ class Model:
     ) -> None:
         self.path = model_path(path)
         self.file = read_model(self.path)
-        self.card = self.file.card
+        self.metadata = self.file.metadata
         graphs = self._load(providers.CUDA if provider == "cuda" else providers.CPU, threads)
         if provider == "auto" and providers.has_nvidia_driver():
             try:
@@ -50,18 +50,18 @@ class Model:
         self.provider = graphs.provider
         # The first gives the genre and the last the state. Usually they are one.
         self.graphs = [graphs]
-        if not self.card.states:
+        if not self.metadata.states:
             self.graphs.append(load_graphs(read_model(model_path(None)), self.provider, threads))
 
     @property
     def genres(self) -> tuple[str, ...]:
-        return self.card.genres
+        return self.metadata.genres
 
     @functools.cached_property
     def version(self) -> str:
         """Its name and a digest, which tell one model's stored results from another's."""
-        content = b"".join([msgspec.json.encode(self.card), *self.file[1:]])
-        return f"{self.card.name} {hashlib.sha256(content).hexdigest()[:8]}"
+        content = b"".join([msgspec.json.encode(self.metadata), *self.file[1:]])
+        return f"{self.metadata.name} {hashlib.sha256(content).hexdigest()[:8]}"
 
     def _load(self, provider: str, threads: int) -> Graphs:
         try:
@@ -72,10 +72,10 @@ class Model:
         except Exception as error:  # ONNX Runtime's errors share no base class
             cause = providers.first_line(error)
             raise ModelError(f"{self.path}: the model does not run: {cause}") from None
-        states_fit = not self.card.states or (self.card.states == STATES and bool(others))
+        states_fit = not self.metadata.states or (self.metadata.states == STATES and bool(others))
         if genres.shape != (1, len(self.genres)) or not states_fit:
             raise ModelError(
-                f"{self.path}: the model's outputs do not match the labels on its card"
+                f"{self.path}: the model's outputs do not match the labels in its metadata"
             )
         if not np.isfinite(genres).all():
             raise ModelError(f"{self.path}: the model's outputs are not numbers")

@@ -68,8 +68,8 @@ class Metrics(Collector):
 
     def collect(self) -> Iterator[Metric]:
         now = self._snapshot()
-        card = now.model.card
-        about = {"name": card.name, "provider": now.model.provider, "version": __version__}
+        metadata = now.model.metadata
+        about = {"name": metadata.name, "provider": now.model.provider, "version": __version__}
         yield InfoMetricFamily("streamgenre_model", "The model and provider in use.", about)
         yield _gauge("mqtt_connected", "1 while the broker has accepted us.", now.mqtt_connected)
         yield _gauge("ledger_ok", "0 while the ledger cannot be written.", now.ledger_ok)
@@ -97,7 +97,7 @@ class Metrics(Collector):
             for source in now.sources:
                 counter.add_metric([source.name], getattr(source, name))
             yield counter
-        yield from _source_gauges(now.sources, (*card.genres, UNKNOWN, NO_GENRE))
+        yield from _source_gauges(now.sources, (*metadata.genres, UNKNOWN, NO_GENRE))
 
     def _histogram(self, name: str, meaning: str) -> prometheus.Histogram:
         return prometheus.Histogram(

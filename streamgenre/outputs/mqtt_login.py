@@ -11,7 +11,7 @@ from paho.mqtt.reasoncodes import ReasonCode
 from streamgenre.config.settings import MqttSettings
 from streamgenre.config.values import parse_broker
 from streamgenre.errors import ConfigError
-from streamgenre.tls import client_context
+from streamgenre.util.tls import client_context
 
 LOCAL_BROKER = "127.0.0.1:1883"
 

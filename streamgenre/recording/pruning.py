@@ -7,8 +7,8 @@ import threading
 import time
 from pathlib import Path
 
-from streamgenre.atomic import RECORDINGS_MARKER
 from streamgenre.recording import store
+from streamgenre.util.atomic import RECORDINGS_MARKER
 
 log = logging.getLogger(__name__)
 

@@ -11,7 +11,7 @@ from typing import Annotated, NamedTuple
 
 import msgspec
 
-from streamgenre.atomic import RECORDINGS_MARKER, atomic_write
+from streamgenre.util.atomic import RECORDINGS_MARKER, atomic_write
 
 FORMAT_VERSION = 1
 SAMPLE_RATE = 48_000

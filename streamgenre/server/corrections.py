@@ -15,10 +15,10 @@ from typing import BinaryIO
 
 import msgspec
 
-from streamgenre.atomic import atomic_write
 from streamgenre.config.values import state_folder
 from streamgenre.errors import StorageError
-from streamgenre.tables import spreadsheet_text, write_csv
+from streamgenre.util.atomic import atomic_write
+from streamgenre.util.tables import spreadsheet_text, write_csv
 
 FORMAT_VERSION = 1
 

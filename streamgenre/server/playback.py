@@ -15,9 +15,9 @@ from fastapi import HTTPException, Request
 from fastapi.responses import StreamingResponse
 from starlette.types import Receive, Scope, Send
 
-from streamgenre.arrays import Floats
 from streamgenre.audio.decode import Block
 from streamgenre.errors import TooLargeError
+from streamgenre.util.arrays import Floats
 
 MAX_SECONDS = 6 * 3600  # a WAV holds 4 GiB
 

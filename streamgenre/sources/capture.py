@@ -13,7 +13,7 @@ from streamgenre.errors import AudioError, ConfigError
 from streamgenre.sources import file, portaudio
 from streamgenre.sources.feed import Feed
 from streamgenre.sources.sound_cards import SoundCards
-from streamgenre.tls import client_context
+from streamgenre.util.tls import client_context
 
 _SCHEMES = ("http", "https", "rtp", "rtsp", "rtsps", "rtmp", "rtmps", "udp", "tcp", "mmsh", "mmst")
 _TRY_STREAM_SECONDS = 20

@@ -22,7 +22,7 @@ from streamgenre import __version__
 from streamgenre.audio.decode import CHUNK_BYTES
 from streamgenre.config.settings import SourceSettings
 from streamgenre.errors import AudioError
-from streamgenre.tls import client_context
+from streamgenre.util.tls import client_context
 
 TIMEOUT_SECONDS = 5.0
 NO_DATA = "it sent nothing in time"

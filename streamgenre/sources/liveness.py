@@ -6,8 +6,8 @@ from collections import deque
 
 import numpy as np
 
-from streamgenre.arrays import Floats
 from streamgenre.audio.decode import Block
+from streamgenre.util.arrays import Floats
 
 _REMEMBERED_SECONDS = 3600
 _MAX_OVERLAP_SECONDS = 60

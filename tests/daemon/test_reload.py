@@ -17,8 +17,8 @@ def test_sources_rules_and_the_model_reload_without_a_gap(
     )
     until(lambda: heard.last("kept/genre") == "electronic" and heard.last("old/state"))
 
-    card = replace(model.card, name="upper", genres=tuple(map(str.upper, model.genres)))
-    write_model(model.file._replace(card=card), tmp_path / "upper.sgmodel")
+    metadata = replace(model.metadata, name="upper", genres=tuple(map(str.upper, model.genres)))
+    write_model(model.file._replace(metadata=metadata), tmp_path / "upper.sgmodel")
     top = 'home_assistant = true\nmodel = "upper.sgmodel"\n[alarms]\noff_format_seconds = 2\n'
     config(top + kept + '[[sources.format]]\ngenres = ["jazz"]\n' + SOURCE.format("new", "demo"))
     daemon.process.send_signal(signal.SIGHUP)

@@ -43,9 +43,9 @@ def test_a_broken_chain_is_noise(signal, model):
 
 
 def test_it_carries_its_notices_and_scores(model):
-    assert "Universitat Pompeu Fabra" in model.card.notices
-    assert "GTZAN" in model.card.notices
-    assert model.card.scores["accuracy"] > 0.7
+    assert "Universitat Pompeu Fabra" in model.metadata.notices
+    assert "GTZAN" in model.metadata.notices
+    assert model.metadata.scores["accuracy"] > 0.7
 
 
 def test_the_8_bit_graph_for_cpus_agrees_with_the_one_for_gpus(model, sample, tmp_path):

@@ -11,8 +11,8 @@ from streamgenre.model.file import DEFAULT_MODEL, write_model
 
 @pytest.fixture
 def variant(model, tmp_path):
-    def write(*, head=model.file.head, **card):
-        file = model.file._replace(card=replace(model.card, **card), head=head)
+    def write(*, head=model.file.head, **metadata):
+        file = model.file._replace(metadata=replace(model.metadata, **metadata), head=head)
         write_model(file, tmp_path / "a.sgmodel")
         return tmp_path / "a.sgmodel"
 
@@ -24,7 +24,7 @@ def variant(model, tmp_path):
     [
         ({"format_version": 99}, "format 99 needs a newer streamgenre"),
         ({"genres": ("a", "b")}, "do not match the labels"),
-        ({"genres": ()}, "card is damaged"),
+        ({"genres": ()}, "metadata is damaged"),
         ({"sample_rate": 22_050}, "does not run"),
         ({"head": b"junk"}, "does not run"),
     ],

@@ -82,7 +82,9 @@ def test_two_systems_are_compared_and_the_winner_goes_on_air(data, tmp_path, cap
     assert len(capsys.readouterr().out.splitlines()) == 4
     assert streamgenre_train("export", tmp_path / "runs", "--out", tmp_path / "best") == 0
     model = Model(tmp_path / "best")
-    assert model.card.scores["accuracy"] == max(x["mean"]["all"]["accuracy"][0] for x in (svm, mlp))
+    assert model.metadata.scores["accuracy"] == max(
+        x["mean"]["all"]["accuracy"][0] for x in (svm, mlp)
+    )
     assert classify_file(next(data.glob("loud/electronic*")), model=model).genre == "loud"
 
 
@@ -116,7 +118,8 @@ def test_a_leaky_run_is_named_so_in_every_output(data, tmp_path, capsys):
     for file in (*tmp_path.glob("*-LEAKY-*/report.*"), tmp_path / "comparison.html"):
         assert "LEAKY SPLIT" in file.read_text()
     assert all(
-        "LEAKY" in Model(x).card.name for x in (tmp_path / "model", *tmp_path.glob("*/*.sgmodel"))
+        "LEAKY" in Model(x).metadata.name
+        for x in (tmp_path / "model", *tmp_path.glob("*/*.sgmodel"))
     )
 
 
@@ -220,7 +223,7 @@ def test_sagemakers_training_layout(data, tmp_path, monkeypatch):
     settings.write_text(json.dumps({"system": '"mk-nn"', "k": "3", "sagemaker_region": "x"}))
     assert streamgenre_train("train") == 0
     (file,) = (tmp_path / "model").iterdir()
-    learnt = Model(file).card.training_data
+    learnt = Model(file).metadata.training_data
     assert (learnt["settings"]["k"], learnt["tracks"]) == (3, dict.fromkeys(LABELS, 10))
 
 

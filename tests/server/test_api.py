@@ -85,8 +85,8 @@ def test_what_32_clients_were_told_is_stored_outlives_a_kill(server, tmp_path):
 def test_a_new_model_classifies_a_known_file_again(server, model, tmp_path):
     (clip,) = clips(tmp_path, 1)
     old = server().upload(clip).json()
-    card = replace(model.card, name="loud", genres=tuple(map(str.upper, model.genres)))
-    write_model(model.file._replace(card=card), tmp_path / "loud")
+    metadata = replace(model.metadata, name="loud", genres=tuple(map(str.upper, model.genres)))
+    write_model(model.file._replace(metadata=metadata), tmp_path / "loud")
     new = server("--model", tmp_path / "loud").upload(clip).json()
     assert (new["genre"], new["added"]) == (old["genre"].upper(), old["added"])
 
@@ -285,8 +285,8 @@ def test_as_an_endpoint_it_serves_the_trained_model_and_no_library(
     server, model, music_mp3, tmp_path
 ):
     (tmp_path / "model").mkdir()
-    card = replace(model.card, genres=tuple(map(str.upper, model.genres)))
-    write_model(model.file._replace(card=card), tmp_path / "model/model.sgmodel")
+    metadata = replace(model.metadata, genres=tuple(map(str.upper, model.genres)))
+    write_model(model.file._replace(metadata=metadata), tmp_path / "model/model.sgmodel")
     api = server("--sagemaker", env=TOKEN | {"SAGEMAKER_BASE_DIR": tmp_path})
     headers = {"Host": "model.aws.local", "X-Amzn-SageMaker-Custom-Attributes": "timeline"}
     answer = api.http.post("/invocations", content=music_mp3.read_bytes(), headers=headers).json()

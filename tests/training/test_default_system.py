@@ -57,8 +57,8 @@ def test_custom_labels_are_learnt_without_torch_and_states_are_kept(house, tmp_p
     assert "cross-validation" in result.stdout, result.stderr
     assert list(out.parent.iterdir()) == [out]
     model = Model(out)
-    assert (model.card.name, set(model.genres)) == ("house", set(HOUSE))
-    assert model.card.scores["accuracy"] > 0.9
+    assert (model.metadata.name, set(model.genres)) == ("house", set(HOUSE))
+    assert model.metadata.scores["accuracy"] > 0.9
     for label, part in HOUSE.items():
         assert (
             classify_file(write_song(tmp_path / "a.wav", part, 33, 12), model=model).genre == label
@@ -76,7 +76,7 @@ def test_labels_that_the_music_does_not_explain_score_no_better_than_chance(tmp_
     (tmp_path / "labels.csv").write_text("\n".join(["file,labels,artist", *rows]))
     options = ("--augment", "S2", "--set", "strength=1", "--out", tmp_path / "model")
     assert streamgenre_train("train", tmp_path, *options) == 0
-    assert Model(tmp_path / "model").card.scores["accuracy"] < 0.8
+    assert Model(tmp_path / "model").metadata.scores["accuracy"] < 0.8
 
 
 def test_a_second_run_embeds_only_what_is_new(house, tmp_path, monkeypatch):
@@ -101,7 +101,7 @@ def test_a_tagged_library_is_learnt_from_past_its_intros(tmp_path, caplog, capsy
     options = ("--augment", "S1", "--set", "excerpts=2", "--out", tmp_path / "model")
     assert streamgenre_train("train", data, *options) == 0
     model = Model(tmp_path / "model")
-    assert model.card.training_data["tracks"] == {"Club": 8, "Late Night": 8}
+    assert model.metadata.training_data["tracks"] == {"Club": 8, "Late Night": 8}
     assert "'rare classical' has 1, 'rare electronic' has 1" in caplog.text
     wav = write_song(tmp_path / "new.wav", "classical", 20, 12)
     assert classify_file(wav, model=model).probabilities["Late Night"] > 0.7
@@ -137,7 +137,7 @@ def test_corrections_join_a_library_and_the_default_model_is_scored_beside(model
     for n in range(8):  # this station files such music under soul
         correct(tmp_path, write_song(tmp_path / f"{n}.wav", "electronic", n), "soul")
     assert streamgenre_train(*options) == 0
-    printed, scores = capsys.readouterr().out, Model(out).card.scores
+    printed, scores = capsys.readouterr().out, Model(out).metadata.scores
     assert Model(out).genres == model.genres
     assert f"on the 19 tracks of its genres: {scores['base']['accuracy']:.1%}" in printed
     assert scores["base"]["gain"][0] > 0.25
@@ -149,7 +149,7 @@ def test_corrections_to_custom_labels_keep_only_those(house, tmp_path):
     assert (
         streamgenre_train("train", house, "--corrections", tmp_path, "--out", tmp_path / "m") == 0
     )
-    assert Model(tmp_path / "m").card.training_data["tracks"] == {
+    assert Model(tmp_path / "m").metadata.training_data["tracks"] == {
         "Späte Stunde": 10,
         "drive-time": 11,
     }
@@ -158,8 +158,8 @@ def test_corrections_to_custom_labels_keep_only_those(house, tmp_path):
 def test_it_is_a_system_like_any_other(house, model, tmp_path, capsys):
     seen = load_clips(find_tracks(house)[:7], Cache(tmp_path))
     listed = {"encoder_clips": pack_hashes([clip.signature for clip in seen])}
-    card = replace(model.card, training_data=model.card.training_data | listed)
-    write_model(model.file._replace(card=card), base := tmp_path / "base.sgmodel")
+    metadata = replace(model.metadata, training_data=model.metadata.training_data | listed)
+    write_model(model.file._replace(metadata=metadata), base := tmp_path / "base.sgmodel")
     runs = tmp_path / "runs"
     options = (house, "--system", "default", "--from", base, "--protocol", "2-fold", "--out", runs)
     for augment in ("S1", "S2"):
@@ -195,7 +195,7 @@ def test_the_datas_validation_split_is_never_learnt_from(house, tmp_path):
         assert (
             streamgenre_train("train", table, "--system", system, "--out", tmp_path / system) == 0
         )
-        assert Model(tmp_path / system).card.training_data["tracks"] == dict.fromkeys(HOUSE, 8)
+        assert Model(tmp_path / system).metadata.training_data["tracks"] == dict.fromkeys(HOUSE, 8)
 
 
 def test_no_input_is_overwritten(house, tmp_path, capsys):

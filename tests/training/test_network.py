@@ -95,7 +95,7 @@ def test_onnx_second_by_second_in_a_batch_agrees_with_torch_on_the_whole(model, 
     assert expected.genres[0].softmax(1).std(0).max() > 0.01
 
     graphs = export.export_encoder(network.encoder), export.export_head(network.head)
-    write_model(ModelFile(model.card, *graphs), tmp_path / "a.sgmodel")
+    write_model(ModelFile(model.metadata, *graphs), tmp_path / "a.sgmodel")
     exported = Model(tmp_path / "a.sgmodel")
     analyzers = [Analyzer(exported) for _ in streams]
     for number in range(len(one)):
@@ -165,7 +165,7 @@ def test_training_lowers_the_loss_and_learns_the_clips(taught, clips, tmp_path):
     job = Job(examples, examples, ("equaliser",), 0, 1, Path(tmp_path, "checkpoint"))
     trained = Streaming(steps=40 if taught else 10, teachers=teachers).fit(job)
     assert trained.epochs[-1].loss < 0.8 * trained.epochs[0].loss
-    assert trained.export().card.states == STATES
+    assert trained.export().metadata.states == STATES
     if taught:
         for example in (x for x in examples if x.clip.track.genres):
             assert trained.genres[trained.predict(example).mean(0).argmax()] == example.label

@@ -14,8 +14,8 @@ from offline_train.progress import in_threads
 from offline_train.systems.streaming.encoder import Backbones
 from offline_train.systems.streaming.frontend import zero_context
 from offline_train.training.export import to_onnx
-from streamgenre.atomic import atomic_write
 from streamgenre.model.providers import CPU, open_session
+from streamgenre.util.atomic import atomic_write
 
 MIXTURES_PER_SHARD = 64
 

@@ -29,7 +29,7 @@ from offline_train.training.features import run_model
 from offline_train.training.linear import Layer, Rows, fit_temperature
 from offline_train.training.loop import Optimisation, torch_session
 from offline_train.training.system import Job, System, Trained
-from streamgenre.model.file import DEFAULT_MODEL, Card, ModelFile
+from streamgenre.model.file import DEFAULT_MODEL, Metadata, ModelFile
 from streamgenre.model.graphs import load_graphs
 from streamgenre.model.providers import CPU
 from streamgenre.model.runtime import STATES
@@ -89,7 +89,7 @@ class Streaming(System):
                 epochs = distil(network, job, settings, Path(self.teachers))
             else:
                 epochs = learn_from_labels(network, job, settings)
-        card = Card(
+        metadata = Metadata(
             name=self.name,
             genres=tuple(genres),
             states=STATES if {clip.track.state for clip in clips} == set(STATES) else (),
@@ -102,18 +102,18 @@ class Streaming(System):
             },
             notices=DEFAULT_MODEL.with_name("NOTICE").read_text("utf-8") if self.teachers else "",
         )
-        model = _exported(network.cpu(), card, job)
+        model = _exported(network.cpu(), metadata, job)
         parameters = sum(x.numel() for x in network.parameters())
         model = _calibrated(model, network, job.valid_clips)
         return Trained.from_model(model, parameters=parameters, epochs=epochs)
 
 
-def _exported(network: Network, card: Card, job: Job) -> ModelFile:
+def _exported(network: Network, metadata: Metadata, job: Job) -> ModelFile:
     mixer, rng = Mixer(job.train_clips, job.effects), np.random.default_rng(job.seed)
     audio = draw_mixtures(mixer, _QUANTISATION_MIXTURES, rng)["audio"]
     encoder = export.with_half_precision_weights(export.export_encoder(network.encoder))
     for_cpus = quantised(encoder, network.encoder.backbones, audio)
-    return ModelFile(card, encoder, export.export_head(network.head), for_cpus)
+    return ModelFile(metadata, encoder, export.export_head(network.head), for_cpus)
 
 
 @torch.no_grad()
@@ -124,7 +124,7 @@ def _calibrated(model: ModelFile, network: Network, clips: list[Clip]) -> ModelF
         lambda clip: run_model(graphs, clip.audio().reshape(-1, SAMPLE_RATE)), clips, "calibrating"
     )
     tracks = [clip.track for clip in clips]
-    rows = Rows.of([x[2] for x in outputs], targets_of(tracks, model.card.genres))
+    rows = Rows.of([x[2] for x in outputs], targets_of(tracks, model.metadata.genres))
     layer = Layer(head.genre.weight.numpy(), head.genre.bias.numpy())
     temperature = fit_temperature(layer(rows.embeddings), rows)
     head.genre.weight /= temperature
@@ -138,7 +138,7 @@ def _calibrated(model: ModelFile, network: Network, clips: list[Clip]) -> ModelF
             fit_state_offsets(probabilities, states[rows.tracks], weights)
         )
     return model._replace(
-        card=replace(model.card, temperature=temperature), head=export.export_head(head)
+        metadata=replace(model.metadata, temperature=temperature), head=export.export_head(head)
     )
 
 

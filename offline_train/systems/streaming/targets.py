@@ -17,7 +17,7 @@ from offline_train.systems.streaming.encoder import EMBEDDING_PARTS
 from offline_train.systems.streaming.head import WINDOW_SECONDS
 from offline_train.systems.streaming.teachers import Teachers, teachers_key
 from offline_train.training.linear import Layer, Rows, fit_layer
-from streamgenre.arrays import Floats
+from streamgenre.util.arrays import Floats
 
 # Each part of the embedding: its columns in the teachers' outputs, and its share of the variance.
 _PARTS = {

@@ -20,8 +20,8 @@ from offline_train.systems import spectrum
 from offline_train.systems.streaming import frontend, mobilenet, musicnn, musicnn_weights
 from offline_train.systems.streaming.head import WINDOW_SECONDS
 from offline_train.training.export import to_onnx
-from streamgenre.arrays import Floats
 from streamgenre.model.providers import CPU, open_session
+from streamgenre.util.arrays import Floats
 
 FILES = (musicnn_weights.FILE, mobilenet.FILE)
 

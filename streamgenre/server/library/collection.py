@@ -17,7 +17,7 @@ from streamgenre.audio.upload import Upload
 from streamgenre.outputs.payloads import utc_text
 from streamgenre.server.library.records import Record, Span
 from streamgenre.server.library.storage import Storage
-from streamgenre.tables import printable
+from streamgenre.util.tables import printable
 
 _MAX_TEXT = 300
 

@@ -14,9 +14,9 @@ from typing import IO
 import msgspec
 
 from streamgenre.analysis.estimate import MUSIC, NO_GENRE
-from streamgenre.atomic import atomic_write
 from streamgenre.errors import StorageError
 from streamgenre.server.library.records import Query, Record, Span
+from streamgenre.util.atomic import atomic_write
 
 log = logging.getLogger(__name__)
 

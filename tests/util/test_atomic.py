@@ -6,15 +6,15 @@ import zipfile
 
 import pytest
 
-from streamgenre.atomic import RECORDINGS_MARKER, check_output, text_output
 from streamgenre.errors import ConfigError
 from streamgenre.model.file import DEFAULT_MODEL
 from streamgenre.sources.file import DEMO
+from streamgenre.util.atomic import RECORDINGS_MARKER, check_output, text_output
 from tests.support.needs import ROOT
 
 WRITE = """
 import resource, signal, sys
-from streamgenre.atomic import text_output
+from streamgenre.util.atomic import text_output
 signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
 resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
 with text_output(sys.argv[1]) as out:

@@ -8,9 +8,9 @@ reads and decodes a second in one call.
 
 import contextlib
 import functools
-import gc
 import itertools
 import os
+import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple, cast
@@ -37,8 +37,11 @@ _PIPE_OPTIONS = {
     "format_whitelist": ",".join(av.formats_available - {"concat", "dash", "hls", "imf", "sdp"}),
 }
 
-# A playlist in a file may not reach the network, and large WAV packets save Python calls.
-_FILE_OPTIONS = {"protocol_whitelist": "file", "max_size": "65536", "probesize": "262144"}
+# A playlist in a file may not reach the network.
+_FILE_OPTIONS = {"protocol_whitelist": "file", "probesize": "262144"}
+# Large packets save Python calls, and FFmpeg's search for hidden surround codecs takes longer than
+# a jingle's analysis.
+_WAV_OPTIONS = {"max_size": "65536", "max_probe_packets": "1"}
 # FFmpeg's `amovie` filter needs one frame in each packet, which these codecs guarantee.
 _WHOLE_SECOND_CODECS = ("mp3float", "mp2", "aac", "flac")
 _WHOLE_SECOND_FORMATS = ("mp3", "aac", "flac", "mov")
@@ -47,6 +50,9 @@ _MAX_EMPTY_OGG_LINKS = 100
 _SOUND_PEAK = 0.003  # -50 dBFS
 _TRACK_SEARCH_SECONDS = 60  # how much later than another a preferred track's sound may start
 _TRACK_SEARCH_SAMPLES = 16 * 600 * 48_000
+
+# A stream's options are chosen before its format is known, so some of them do not apply.
+warnings.filterwarnings("ignore", category=av.error.UnusedOptionWarning, module=r"streamgenre\.")
 
 
 class NotAudioError(AudioError):
@@ -89,9 +95,8 @@ def open_file(path: str | os.PathLike[str], format_names: str = "") -> InputCont
         with open(path, "rb") as file:
             if not file.peek(1):
                 raise AudioError("the file is empty")
-            if file.peek(4).startswith(b"RIFF"):
-                # FFmpeg's search for hidden surround codecs takes longer than a jingle's analysis.
-                options["max_probe_packets"] = "1"
+            if file.peek(12)[8:12] == b"WAVE":
+                options |= _WAV_OPTIONS
             is_stale = file.seekable() and formats.has_stale_length(file)
         if is_stale:
             options |= {"ignore_length": "1", "seekable": "0"}
@@ -305,45 +310,30 @@ def _whole_seconds(
     url: str, format_name: str, options: dict[str, str], track: int = -1
 ) -> Iterator[Block]:
     """Decode with one FFmpeg call a second. A change of format raises av.PatchWelcomeError."""
-    with _graph_reading(url, format_name, options, track) as graph:
-        blocks = map(_as_block, _pull(graph))
-        # The first frame tells the sample rate, and so how much completes the first second.
-        if not (first := next(blocks, None)):
-            return
-        start, sample_rate = first
-        check_format(sample_rate, len(start))
-        if start.shape[1] >= sample_rate:
-            raise av.PatchWelcomeError(0, "a frame is longer than a second")
-        graph.set_audio_frame_size(sample_rate - start.shape[1])
-        rest = (block.samples for block in itertools.islice(blocks, 1))
-        yield Block(np.concatenate([start, *rest], axis=1), sample_rate)
-        graph.set_audio_frame_size(sample_rate)
-        yield from blocks
-
-
-@contextlib.contextmanager
-def _graph_reading(
-    url: str, format_name: str, options: dict[str, str], track: int
-) -> Iterator[av.filter.Graph]:
     graph = av.filter.Graph()
     graph.threads = 1
-    try:
-        source = graph.add(
-            "amovie",
-            filename=url,
-            format_name=format_name,
-            stream_index=str(track),
-            format_opts=":".join(f"{name}={value}" for name, value in options.items()),
-        )
-        # Each link has one size of buffer. Without `anull`, every frame would get a second's.
-        graph.link_nodes(source, graph.add("anull"), graph.add("abuffersink")).configure()
-        yield graph
-    finally:
-        # PyAV cannot close a graph, and it and its filters refer to each other. Left to the
-        # garbage collector, it would keep its input open and its memory for minutes.
-        for filters in gc.get_referents(graph):
-            if isinstance(filters, dict):
-                filters.clear()
+    source = graph.add(
+        "amovie",
+        filename=url,
+        format_name=format_name,
+        stream_index=str(track),
+        format_opts=":".join(f"{name}={value}" for name, value in options.items()),
+    )
+    # Each link has one size of buffer. Without `anull`, every frame would get a second's.
+    graph.link_nodes(source, graph.add("anull"), graph.add("abuffersink")).configure()
+    blocks = map(_as_block, _pull(graph))
+    # The first frame tells the sample rate, and so how much completes the first second.
+    if not (first := next(blocks, None)):
+        return
+    start, sample_rate = first
+    check_format(sample_rate, len(start))
+    if start.shape[1] >= sample_rate:
+        raise av.PatchWelcomeError(0, "a frame is longer than a second")
+    graph.set_audio_frame_size(sample_rate - start.shape[1])
+    rest = (block.samples for block in itertools.islice(blocks, 1))
+    yield Block(np.concatenate([start, *rest], axis=1), sample_rate)
+    graph.set_audio_frame_size(sample_rate)
+    yield from blocks
 
 
 def _pull(graph: av.filter.Graph) -> Iterator[av.AudioFrame]:

@@ -6,6 +6,8 @@ import itertools
 import os
 import random
 import shutil
+import subprocess
+import sys
 
 import av
 import numpy as np
@@ -180,6 +182,20 @@ def test_decoding_leaves_no_file_open_for_the_garbage_collector(music_mp3, clean
         next(read_file(path))
     seconds_of(music_mp3)
     until(lambda: psutil.Process().num_fds() <= before, 10)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("suffix", [".wav", ".mp3", ".flac", ".m4a", ".aiff"])
+def test_reading_a_file_gives_no_warning(suffix, tmp_path):
+    encoded_tone(path := tmp_path / f"a{suffix}", 500, 2)
+    assert seconds_of(path) == pytest.approx(2, abs=0.1)
+
+
+def test_reading_a_pipe_prints_no_warning(tmp_path):
+    code = "from streamgenre.audio.decode import read_file; list(read_file('/dev/stdin'))"
+    flac = encoded_tone(tmp_path / "a.flac", 500, 2)
+    result = subprocess.run([sys.executable, "-c", code], input=flac, capture_output=True)
+    assert (result.returncode, result.stderr) == (0, b"")
 
 
 @pytest.mark.parametrize("codec", ["libvorbis", "libopus"])

@@ -1,16 +1,13 @@
 """Learners from scikit-learn. Each scaler is inside its pipeline, so it sees only training data."""
 
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from msgspec import Meta
-from skl2onnx import to_onnx
-from skl2onnx.common.data_types import FloatTensorType
-from skl2onnx.helpers.onnx_helper import select_model_inputs_outputs
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
@@ -18,9 +15,9 @@ from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from sklearn.svm import SVC
 
 from offline_train.errors import DataError
+from offline_train.systems.classic_export import export_knn, export_svm
 from offline_train.systems.mknn import ModifiedKNeighborsClassifier
 from offline_train.systems.paper import Data, Fitted
-from offline_train.training.export import OPSET
 from offline_train.training.system import Job
 
 Positive = Annotated[float, Meta(gt=0)]
@@ -34,14 +31,18 @@ class Classic(ABC):
     @abstractmethod
     def pipeline(self, points: np.ndarray, labels: np.ndarray) -> Pipeline: ...
 
+    @abstractmethod
+    def export(self, pipeline: Pipeline, points: np.ndarray, labels: np.ndarray) -> bytes: ...
+
     def stored_numbers(self, classifier: Any, points: np.ndarray) -> int:
         return points.size
 
     def fit(self, data: Data, job: Job) -> Fitted:
-        points = data.train.read(np.arange(len(data.train)))
-        pipeline = self.pipeline(points, data.train.labels).fit(points, data.train.labels)
+        points, labels = data.train.read(np.arange(len(data.train))), data.train.labels
+        pipeline = self.pipeline(points, labels).fit(points, labels)
+        export = partial(self.export, pipeline, points, labels)
         parameters = self.stored_numbers(pipeline[-1], points)
-        return Fitted(pipeline.predict_proba, lambda: _export(pipeline), parameters)
+        return Fitted(pipeline.predict_proba, export, parameters)
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,11 @@ class Knn(Classic):
 
     def pipeline(self, points: np.ndarray, labels: np.ndarray) -> Pipeline:
         return make_pipeline(MinMaxScaler(), KNeighborsClassifier(min(self.k, len(labels))))
+
+    def export(self, pipeline: Pipeline, points: np.ndarray, labels: np.ndarray) -> bytes:
+        scaler, knn = pipeline
+        votes = labels[:, None] == knn.classes_
+        return export_knn(scaler, scaler.transform(points), votes, knn.n_neighbors, alpha=0)
 
 
 @dataclass(frozen=True)
@@ -70,6 +76,10 @@ class ModifiedKnn(Knn):
             min(self.k, len(labels)), validity_share=self.validity_share, alpha=self.alpha
         )
         return make_pipeline(MinMaxScaler(), classifier)
+
+    def export(self, pipeline: Pipeline, points: np.ndarray, labels: np.ndarray) -> bytes:
+        scaler, knn = pipeline
+        return export_knn(scaler, knn.points_, knn.votes_, knn.n_neighbors, self.alpha)
 
 
 @dataclass(frozen=True)
@@ -91,18 +101,9 @@ class Svm(Classic):
         calibrated = CalibratedClassifierCV(machine, cv=int(folds), ensemble=False)
         return make_pipeline(StandardScaler(), calibrated)
 
+    def export(self, pipeline: Pipeline, points: np.ndarray, labels: np.ndarray) -> bytes:
+        return export_svm(pipeline[0], pipeline[1].calibrated_classifiers_[0])
+
     def stored_numbers(self, classifier: Any, points: np.ndarray) -> int:
         machine = classifier.calibrated_classifiers_[0].estimator
         return machine.support_vectors_.size + machine.dual_coef_.size
-
-
-def _export(pipeline: Pipeline) -> bytes:
-    with warnings.catch_warnings(action="ignore"):
-        model = to_onnx(
-            pipeline,
-            name="head",
-            initial_types=[("windows", FloatTensorType([None, pipeline.n_features_in_]))],
-            options={"zipmap": False},
-            target_opset=OPSET,
-        )
-    return select_model_inputs_outputs(model, [model.graph.output[1].name]).SerializeToString()

@@ -1,12 +1,9 @@
-"""Modified k-nearest neighbours as a scikit-learn estimator, which skl2onnx can convert."""
+"""Modified k-nearest neighbours as a scikit-learn estimator."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from skl2onnx import update_registered_converter
-from skl2onnx.algebra import onnx_ops as ops
-from skl2onnx.common.shape_calculator import calculate_linear_classifier_output_shapes
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import pairwise_distances_chunked
 from sklearn.neighbors import NearestNeighbors
@@ -14,7 +11,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 _WORKING_MIB = 128
-_LEAST_VALIDITY = 1e-9  # so that neighbours who all have none still vote
+_MIN_VALIDITY = 1e-9  # so that neighbours who all have none still vote
 
 
 class ModifiedKNeighborsClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -49,9 +46,7 @@ class ModifiedKNeighborsClassifier(ClassifierMixin, BaseEstimator):  # type: ign
         )
         self.validity_ = np.concatenate(list(chunks))
         self.points_ = points
-        self.votes_ = np.eye(len(self.classes_))[labels] * (
-            self.validity_[:, None] + _LEAST_VALIDITY
-        )
+        self.votes_ = np.eye(len(self.classes_))[labels] * (self.validity_[:, None] + _MIN_VALIDITY)
         self.index_ = NearestNeighbors(n_neighbors=self.n_neighbors).fit(points)
         return self
 
@@ -64,36 +59,3 @@ class ModifiedKNeighborsClassifier(ClassifierMixin, BaseEstimator):  # type: ign
     def predict(self, X: ArrayLike) -> np.ndarray:
         winners = self.predict_proba(X).argmax(1)
         return self.classes_[winners]
-
-
-def _convert(scope: Any, operator: Any, container: Any) -> None:
-    model: ModifiedKNeighborsClassifier = operator.raw_operator
-
-    def op(name: str, *inputs: object, **attributes: object) -> Any:
-        return getattr(ops, f"Onnx{name}")(*inputs, op_version=container.target_opset, **attributes)
-
-    def total(values: object, keep: int) -> Any:
-        return op("ReduceSum", values, np.array([1]), keepdims=keep)
-
-    queries = op("Unsqueeze", operator.inputs[0], np.array([2]))
-    offsets = op("Sub", queries, model.points_.T.astype(np.float32))
-    distances = op("Sqrt", total(op("Mul", offsets, offsets), 0))
-    nearest = op("TopK", distances, np.array([model.n_neighbors]), largest=0)
-    divisors = op(
-        "Unsqueeze", op("Add", nearest[0], np.array([model.alpha], np.float32)), np.array([2])
-    )
-    votes = total(op("Div", op("Gather", model.votes_.astype(np.float32), nearest[1]), divisors), 0)
-    shares = op("Div", votes, total(votes, 1), output_names=operator.outputs[1:])
-    winners = op("ArgMax", shares, axis=1, keepdims=0)
-    op("Gather", model.classes_, winners, output_names=operator.outputs[:1]).add_to(
-        scope, container
-    )
-
-
-update_registered_converter(
-    ModifiedKNeighborsClassifier,
-    "ModifiedKNeighborsClassifier",
-    calculate_linear_classifier_output_shapes,
-    _convert,
-    options={"zipmap": [False], "nocl": [False], "output_class_labels": [False]},
-)

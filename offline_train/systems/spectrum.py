@@ -3,9 +3,9 @@
 import math
 import warnings
 
+import librosa
 import torch
 from torch import Tensor, nn
-from torchaudio.functional import melscale_fbanks
 
 
 class MelPower(nn.Module):
@@ -43,10 +43,9 @@ class MelPower(nn.Module):
         mirrored = torch.minimum(bins, frame - bins).long().flatten()
         if isinstance(bands, int):
             with warnings.catch_warnings(action="ignore"):  # of bands that are narrower than a bin
-                bands = melscale_fbanks(
-                    frame // 2 + 1, 0, sample_rate / 2, bands, sample_rate, "slaney", "slaney"
+                bands = torch.tensor(
+                    librosa.filters.mel(sr=sample_rate, n_fft=frame, n_mels=bands).T
                 )
-        assert isinstance(bands, Tensor)
         filters = bands[mirrored] / torch.bincount(mirrored)[mirrored, None]  # some come out twice
         window = torch.hann_window(frame) if window is None else window
 

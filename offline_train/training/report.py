@@ -29,7 +29,7 @@ from streamgenre import Listener, Model, __version__
 from streamgenre.util.atomic import atomic_write
 from streamgenre.util.tables import printable
 
-_PACKAGES = ("torch", "torchaudio", "timm", "librosa", "scikit-learn", "skl2onnx", "numpy", "av")
+_PACKAGES = ("torch", "timm", "librosa", "scikit-learn", "onnx", "numpy", "av")
 _ROC_POINTS = np.linspace(0, 1, 101)
 _TIMED_SECONDS = 5
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import librosa
 import numpy as np
+import onnx
 import pytest
 import soxr
 import torch
@@ -26,6 +27,7 @@ from streamgenre import Model, classify_windows
 from streamgenre.batch.executor import run_locally
 from streamgenre.errors import ConfigError
 from streamgenre.model.graphs import looped, mean_of_heard
+from streamgenre.model.providers import CPU, open_session
 from tests.support import audio
 from tests.support.commands import json_lines
 
@@ -122,6 +124,22 @@ def test_spectrograms_have_the_papers_shapes_and_librosas_values(mel, shape):
     image = 1 + librosa.power_to_db(power[:, : mel.frames], ref=np.max) / 80
     expected = (image - image.mean()) / image.std() if mel.scale == "z-score" else image
     np.testing.assert_allclose(windows[0], expected, atol=5e-3)
+
+
+@pytest.mark.parametrize("genres", [2, 3, 7])
+@pytest.mark.parametrize("name", ["knn", "mk-nn", "svm"])
+def test_an_exported_classic_system_gives_scikit_learns_probabilities(name, genres):
+    rng, learner = np.random.default_rng(genres), systems()[name].learner
+    labels = rng.integers(genres, size=300)
+    values = rng.normal(1.5 * np.eye(genres, 9)[labels] + 3, 1) * np.geomspace(0.01, 900, 9)
+    values[:, -1] = 4  # a feature that never varies
+    (known, queries), labels = np.split(values.astype("f4"), 2), labels[:150]
+    pipeline = learner.pipeline(known, labels).fit(known, labels)
+    graph = learner.export(pipeline, known, labels)
+    onnx.checker.check_model(graph, full_check=True)
+    (served,) = open_session(graph, CPU, 1).run(None, {"windows": queries})
+    assert len(set(served.argmax(1))) == genres
+    np.testing.assert_allclose(served, pipeline.predict_proba(queries), atol=2e-5)
 
 
 def test_mknn_is_a_scikit_learn_estimator():

@@ -25,7 +25,7 @@ HOUSE = {"Späte Stunde": "classical", "drive-time": "electronic"}
 # Runs the command as on a machine that has only the extra `learn`.
 SMALL_INSTALL = """import sys
 from importlib.machinery import PathFinder
-absent, find = {"torch", "librosa", "matplotlib", "skl2onnx", "timm", "tqdm"}, PathFinder.find_spec
+absent, find = {"torch", "librosa", "matplotlib", "timm", "tqdm"}, PathFinder.find_spec
 PathFinder.find_spec = lambda name, *more: None if name in absent else find(name, *more)
 from offline_train.cli.main import main
 sys.exit(main())"""

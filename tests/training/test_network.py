@@ -3,11 +3,11 @@
 import sys
 from pathlib import Path
 
+import librosa
 import numpy as np
 import pytest
 import soxr
 import torch
-import torchaudio
 
 from offline_train.augment.mixtures import IGNORED, NO_CLIP, SECONDS, Mixer
 from offline_train.data.cache import Cache
@@ -65,10 +65,10 @@ def clips(tmp_path_factory):
     return load_clips(tracks, Cache(folder / "cache"))
 
 
-def test_the_spectrum_is_torchaudios():
+def test_the_spectrum_is_librosas():
     audio = torch.randn(2, 4000, generator=torch.Generator().manual_seed(0))
-    options = {"n_mels": 96, "center": False, "norm": "slaney", "mel_scale": "slaney"}
-    expected = torchaudio.transforms.MelSpectrogram(16_000, 500, **options)(audio)
+    options = {"sr": 16_000, "n_fft": 500, "hop_length": 250, "n_mels": 96, "center": False}
+    expected = torch.tensor(librosa.feature.melspectrogram(y=audio.numpy(), **options))
     torch.testing.assert_close(FrontEnd().musicnn(audio), expected, rtol=1e-3, atol=1e-5)
 
 

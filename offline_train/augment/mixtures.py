@@ -11,7 +11,7 @@ from numpy.random import Generator
 from offline_train.augment.effects import EFFECTS, gain, unit_power
 from offline_train.augment.noises import applause, line_noise
 from offline_train.data.clips import SAMPLE_RATE, Clip
-from streamgenre.model.runtime import STATES
+from streamgenre.model.file import STATES
 from streamgenre.util.arrays import Floats
 
 SECONDS = 16

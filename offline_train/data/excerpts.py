@@ -10,9 +10,9 @@ import av
 import numpy as np
 
 from streamgenre.analysis.window import SILENCE_DBFS
-from streamgenre.audio.conditioner import Conditioner
 from streamgenre.audio.decode import Block, open_file, read_container, read_file
-from streamgenre.audio.ring import SecondCutter
+from streamgenre.audio.preprocessing import Preprocessor
+from streamgenre.audio.ring_buffer import SecondCutter
 from streamgenre.errors import AudioError
 from streamgenre.util.arrays import Floats
 
@@ -56,7 +56,7 @@ def has_sound(seconds: Floats) -> bool:
 
 def read_seconds(file: Path, sample_rate: int, count: int, start: float = 0) -> Floats:
     """Up to `count` whole seconds in mono, from about `start`, as far as the file decodes."""
-    preprocess, seconds = Conditioner(sample_rate), []
+    preprocess, seconds = Preprocessor(sample_rate), []
     blocks = _read_from(file, start) if start else read_file(file)
     try:
         for second in islice(SecondCutter().cut(blocks), count):

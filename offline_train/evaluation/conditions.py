@@ -12,9 +12,9 @@ import numpy as np
 import soxr
 from scipy import signal
 
-from streamgenre.audio.conditioner import Conditioner
 from streamgenre.audio.decode import Block, decode, read_file
-from streamgenre.audio.ring import SecondCutter
+from streamgenre.audio.preprocessing import Preprocessor
+from streamgenre.audio.ring_buffer import SecondCutter
 from streamgenre.util.arrays import Floats
 
 SCORED_SECONDS = 60
@@ -38,7 +38,7 @@ def read_mono(file: Path, max_seconds: int) -> Block:
     """A file's first whole seconds in mono, at its own rate."""
     seconds = list(islice(SecondCutter().cut(read_file(file)), max_seconds))
     rate = seconds[0].sample_rate
-    condition = Conditioner(rate)
+    condition = Preprocessor(rate)
     return Block(np.concatenate([condition(second)[0] for second in seconds])[None], rate)
 
 

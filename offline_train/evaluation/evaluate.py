@@ -13,7 +13,8 @@ from offline_train.evaluation.metrics import window_accuracy
 from offline_train.evaluation.programme import Observations
 from offline_train.evaluation.statistics import Figure, bootstrap
 from offline_train.progress import in_threads
-from streamgenre.model.runtime import STATES, Model
+from streamgenre.model.file import STATES
+from streamgenre.model.runtime import Model
 
 Statistic = Callable[[np.ndarray], float]
 

@@ -6,8 +6,8 @@ from itertools import islice
 import numpy as np
 
 from streamgenre.analysis.window import Window
-from streamgenre.audio.conditioner import Conditioner, Levels
 from streamgenre.audio.decode import Block
+from streamgenre.audio.preprocessing import Levels, Preprocessor
 from streamgenre.model.graphs import Graphs
 from streamgenre.model.runtime import Model
 from streamgenre.util.arrays import Floats
@@ -20,7 +20,7 @@ class StreamState:
     """What one pair of graphs carries from a stream's past. Zeros stand for 'nothing yet'."""
 
     def __init__(self, graphs: Graphs, *, keep_audio: bool = False) -> None:
-        self.condition = Conditioner(graphs.metadata.sample_rate, keep_audio=keep_audio)
+        self.preprocess = Preprocessor(graphs.metadata.sample_rate, keep_audio=keep_audio)
         self.context = np.zeros(graphs.context_size, np.float32)
         self.encodings = np.zeros(
             (graphs.metadata.window_seconds - 1, graphs.encoding_size), np.float32
@@ -84,7 +84,7 @@ def run_graphs(
     levels = []
     for stream, blocks, rows in zip(streams, seconds, audio, strict=True):
         for block, row in zip(blocks, rows, strict=True):
-            row[:], measured = stream.condition(block)
+            row[:], measured = stream.preprocess(block)
             levels.append(measured)
     contexts = np.array([stream.context for stream in streams])
     new, contexts = graphs.encode(audio.reshape(len(streams), -1), contexts)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from streamgenre.analysis.window import Window
-from streamgenre.model.runtime import STATES
+from streamgenre.model.file import STATES
 
 MUSIC, SILENCE, UNAVAILABLE = "music", "silence", "unavailable"
 ALL_STATES = (*STATES, SILENCE, UNAVAILABLE)

@@ -12,7 +12,7 @@ from itertools import pairwise
 from statistics import median
 from typing import NamedTuple
 
-from streamgenre.audio.conditioner import Levels
+from streamgenre.audio.preprocessing import Levels
 from streamgenre.config.settings import AlarmSettings
 
 FRAMES_PER_SECOND = 50

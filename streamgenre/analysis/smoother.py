@@ -15,7 +15,7 @@ from streamgenre.analysis.estimate import (
     unknown_below,
 )
 from streamgenre.analysis.window import FIRST_ESTIMATE_SECONDS, Window
-from streamgenre.model.runtime import STATES
+from streamgenre.model.file import STATES
 
 _SETTLED_SECONDS = 12
 

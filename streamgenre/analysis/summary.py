@@ -5,7 +5,7 @@ from operator import add
 
 from streamgenre.analysis.estimate import MUSIC, SILENCE, most_probable
 from streamgenre.analysis.window import Window
-from streamgenre.model.runtime import STATES
+from streamgenre.model.file import STATES
 
 
 class Summary:

@@ -1,8 +1,9 @@
 """What the model makes of the window that ends at one second."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from streamgenre.audio.conditioner import Levels
+if TYPE_CHECKING:  # reports use this module, and should not wait for FFmpeg to load
+    from streamgenre.audio.preprocessing import Levels
 
 SILENCE_DBFS = -60.0
 FIRST_ESTIMATE_SECONDS = 3

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import NamedTuple, cast
 
 import av
+import av.filter
 import numpy as np
 from av.audio.codeccontext import AudioCodecContext
 from av.audio.stream import AudioStream
@@ -258,7 +259,7 @@ def _track_with_sound(container: InputContainer, tracks: list[AudioStream]) -> A
                     samples = _as_block(frame).samples
                     searched += samples.size
                     if np.abs(samples).max() > _SOUND_PEAK:
-                        with_sound.setdefault(packet.stream.index, now)
+                        with_sound.setdefault(packet.stream_index, now)
             waited = now - min(with_sound.values(), default=now)
             is_over = waited > _TRACK_SEARCH_SECONDS or searched > _TRACK_SEARCH_SAMPLES
             if tracks[0].index in with_sound or is_over:

@@ -21,7 +21,7 @@ from streamgenre.errors import ConfigError, LedgerError, StreamgenreError
 from streamgenre.model import providers
 from streamgenre.model.runtime import Model
 from streamgenre.outputs import embedded_broker
-from streamgenre.outputs.mqtt_login import Login
+from streamgenre.outputs.mqtt import Connector
 from streamgenre.outputs.notifications import Target, make_targets, send_heartbeat
 from streamgenre.recording.pruning import has_room
 from streamgenre.sources import portaudio
@@ -95,7 +95,7 @@ def _gpu(settings: Settings) -> str:
 
 def _broker(settings: Settings) -> str:
     # An id of our own, because the daemon's would throw a running daemon off.
-    login = Login(settings.broker, replace(settings.mqtt, client_id=""))
+    login = Connector(settings.broker, replace(settings.mqtt, client_id=""))
     broker = login.broker
     if not settings.broker and not embedded_broker.answers(broker):
         return f"none on {broker}, so the embedded one will serve; a service needs a real one"

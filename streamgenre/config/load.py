@@ -6,7 +6,7 @@ import re
 import tomllib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
@@ -39,8 +39,6 @@ _PATHS = ("model", "state_dir", "ca_file", "cert_file", "key_file", "password_fi
 _SWITCHES = {"yes": True, "on": True, "no": False, "off": False}
 _TOML_WORDS = {"`str`": "text in quotes", "`int`": "a whole number", "`float`": "a number",
                "`bool`": "true or false", "`array`": "a list", "`object`": "a table"}  # fmt: skip
-
-_Login = TypeVar("_Login", MqttSettings, SourceSettings)
 
 
 def load_settings(
@@ -112,7 +110,7 @@ def _urls_in(file: str, credential: str) -> list[str]:
     return urls
 
 
-def with_password[Login: (MqttSettings, SourceSettings)](login: _Login, credential: str) -> _Login:
+def with_password[Login: (MqttSettings, SourceSettings)](login: Login, credential: str) -> Login:
     return replace(login, password=secret(login.password, login.password_file, credential))
 
 

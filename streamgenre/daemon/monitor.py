@@ -1,5 +1,6 @@
 """Follows one source: from its feed to its estimates, alarms, airtime and recording."""
 
+import functools
 import logging
 import time
 from collections.abc import Callable
@@ -35,7 +36,7 @@ class Monitor:
         outputs: Outputs,
         wake: Callable[[Monitor], None],
     ) -> None:
-        self._wake = lambda: wake(self)
+        self._wake = functools.partial(wake, self)
         self.feed = Feed(settings.channels, self._wake)
         self.analyzer = Analyzer(config.model, keep_audio=True)
         self._outputs = outputs

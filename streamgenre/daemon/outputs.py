@@ -14,7 +14,7 @@ from streamgenre.daemon.runtime_config import RuntimeConfig
 from streamgenre.outputs import embedded_broker
 from streamgenre.outputs.console import Console
 from streamgenre.outputs.metrics import Metrics, Snapshot
-from streamgenre.outputs.mqtt_login import Login
+from streamgenre.outputs.mqtt import Connector
 from streamgenre.outputs.notifications import Heartbeat, Notifier
 from streamgenre.outputs.status import SourceStatus
 from streamgenre.outputs.topics import NodeTopics
@@ -34,14 +34,14 @@ class Outputs:
         if settings.node and settings.metrics:
             self._instance.release()
         self._node = settings.node or self._instance.node
-        self._login = Login(settings.broker, settings.mqtt)
+        self._connector = Connector(settings.broker, settings.mqtt)
         self._heartbeat = Heartbeat()
         self.config_ok = True
         self.console = console
         self.metrics = Metrics(self._snapshot)
         self.notifier = Notifier(self._node)
         self.topics = NodeTopics(
-            self._login,
+            self._connector,
             self._node,
             discovery_prefix=settings.home_assistant_prefix if settings.home_assistant else "",
             on_latency=self.metrics.latency.observe,
@@ -54,7 +54,7 @@ class Outputs:
     def start(self, settings: Settings) -> None:
         """Connect to the broker. The sources must be known by now, or their topics are deleted."""
         log.info("publishing under streamgenre/%s/", self._node)
-        broker = self._login.broker
+        broker = self._connector.broker
         if not settings.broker and not systemd.is_service() and not embedded_broker.answers(broker):
             embedded_broker.start(broker)
         self.topics.mqtt.start()

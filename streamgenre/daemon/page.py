@@ -13,7 +13,7 @@ from collections.abc import Callable
 from streamgenre.config.settings import Settings
 from streamgenre.config.values import state_folder
 from streamgenre.errors import require_extra
-from streamgenre.outputs.mqtt_login import LOCAL_BROKER
+from streamgenre.outputs.mqtt import LOCAL_BROKER
 
 log = logging.getLogger(__name__)
 

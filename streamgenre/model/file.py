@@ -11,6 +11,7 @@ import msgspec
 from streamgenre.errors import ModelError
 from streamgenre.util.atomic import atomic_write
 
+STATES = ("music", "speech", "noise")
 FORMAT_VERSION = 1
 DEFAULT_MODEL = Path(__file__).with_name("default.sgmodel")
 MAX_BYTES = 1 << 30

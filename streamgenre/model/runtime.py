@@ -13,13 +13,12 @@ import numpy as np
 
 from streamgenre.errors import ModelError, StreamgenreError
 from streamgenre.model import providers
-from streamgenre.model.file import model_path, read_model
+from streamgenre.model.file import STATES, model_path, read_model
 from streamgenre.model.graphs import Graphs, load_graphs
 
 log = logging.getLogger(__name__)
 
 Provider = Literal["auto", "cpu", "cuda"]
-STATES = ("music", "speech", "noise")
 
 
 class Model:

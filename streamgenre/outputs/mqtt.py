@@ -1,6 +1,7 @@
-"""The connection to the broker. It holds the newest value per topic, and never a stale backlog."""
+"""Connects to an MQTT broker and publishes to it, with no stale backlog after an outage."""
 
 import logging
+import secrets
 import select
 import socket
 import ssl
@@ -11,13 +12,22 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from paho.mqtt.client import Client, MQTTMessage, MQTTMessageInfo
+from paho.mqtt.enums import CallbackAPIVersion
+from paho.mqtt.reasoncodes import ReasonCode
 
-from streamgenre.outputs.mqtt_login import Login, describe
+from streamgenre.config.settings import MqttSettings
+from streamgenre.config.values import parse_broker
+from streamgenre.errors import ConfigError
+from streamgenre.util.tls import client_context
 
 log = logging.getLogger(__name__)
 
+LOCAL_BROKER = "127.0.0.1:1883"
 MAX_EVENTS = 10_000
 
+_KEEPALIVE_SECONDS = 4  # a broker that hangs is given up within twice this
+_CONNECT_SECONDS = 3
+_NO_ANSWER = "it did not answer as an MQTT broker; is it mqtt:// or mqtts://?"
 _RETRY_SECONDS = (0.1, 2.0)
 _SHORT_LIVED_SECONDS = 8
 _CLASH_AFTER = 4
@@ -25,6 +35,61 @@ _CLASH_PAUSE_SECONDS = 6
 _STOP_SECONDS = 1.2
 _MAX_UNSENT = 1_000
 _EVENTS_IN_FLIGHT = 20
+
+
+class Connector:
+    """Makes clients that have one broker's address, login and TLS settings."""
+
+    def __init__(self, address: str, settings: MqttSettings) -> None:
+        broker = parse_broker(address or LOCAL_BROKER)
+        if (settings.ca_file or settings.cert_file) and not broker.tls:
+            # Whoever sets them expects encryption, so do not send their password in the clear.
+            raise ConfigError("broker: certificates are set, but only an mqtts:// broker uses them")
+        self.broker, self._settings = broker, settings
+        self.client_id = settings.client_id or f"streamgenre{secrets.token_hex(6)}"
+        self.refusal = _NO_ANSWER
+        files = settings.ca_file, settings.cert_file, settings.key_file
+        self._tls = client_context(*files) if broker.tls else None
+
+    def client(self) -> Client:
+        client = Client(CallbackAPIVersion.VERSION2, self.client_id, reconnect_on_failure=False)
+        client.connect_timeout = _CONNECT_SECONDS
+        if username := self._settings.username or self.broker.username:
+            client.username_pw_set(
+                username, self._settings.password or self.broker.password or None
+            )
+        if self._tls:
+            client.tls_set_context(self._tls)
+        client.on_connect = self._on_connect
+        return client
+
+    def connect(self, client: Client) -> None:
+        self.refusal = _NO_ANSWER
+        client.connect(self.broker.host, self.broker.port, _KEEPALIVE_SECONDS)
+
+    def try_once(self) -> str:
+        """What is wrong, if anything. Nothing is published."""
+        client = self.client()
+        try:
+            self.connect(client)
+            for _ in range(_CONNECT_SECONDS * 4):
+                if client.loop(0.25) or client.is_connected():
+                    break
+        except OSError as error:
+            return describe(error)
+        accepted = client.is_connected()
+        client.disconnect()
+        return "" if accepted else self.refusal
+
+    def _on_connect(self, _: Client, __: Any, ___: Any, reason: ReasonCode, ____: Any) -> None:
+        if reason.is_failure:
+            self.refusal = f"it refused us ({reason}); check mqtt.username and the password"
+
+
+def describe(error: Exception) -> str:
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return f"its certificate is not trusted ({error.verify_message}); see mqtt.ca_file"
+    return str(getattr(error, "strerror", None) or error)
 
 
 class Mqtt:
@@ -39,7 +104,7 @@ class Mqtt:
 
     def __init__(
         self,
-        login: Login,
+        connector: Connector,
         status_topic: str,
         *,
         on_latency: Callable[[float], None],
@@ -47,7 +112,7 @@ class Mqtt:
         own_topics: Sequence[str] = (),
         on_leftover: Callable[[str, bytes], None] = lambda *_: None,
     ) -> None:
-        self._login, self._broker = login, login.broker
+        self._connector, self._broker = connector, connector.broker
         self._status_topic, self._birth_topic = status_topic, birth_topic
         self._on_latency = on_latency
         self._own_topics, self._on_leftover = own_topics, on_leftover
@@ -160,7 +225,7 @@ class Mqtt:
             started, accepted = time.monotonic(), False
             try:
                 accepted = self._serve(self._connect())
-                problem = "the connection was lost" if accepted else self._login.refusal
+                problem = "the connection was lost" if accepted else self._connector.refusal
             except Exception as error:  # a callback's error too: this thread must outlive them all
                 problem = describe(error)
             self._tried.set()
@@ -170,7 +235,7 @@ class Mqtt:
             else:
                 pause, short_lived = min(2 * pause, _RETRY_SECONDS[1]), 0
             if short_lived >= _CLASH_AFTER:
-                pause, own_id = _CLASH_PAUSE_SECONDS, self._login.client_id
+                pause, own_id = _CLASH_PAUSE_SECONDS, self._connector.client_id
                 problem = f"it keeps dropping us; does another client use the id {own_id!r}?"
             if (accepted or problem != reported) and not self._stopping.is_set():
                 log.warning("broker %s: %s; trying again", self._broker, problem)
@@ -178,10 +243,10 @@ class Mqtt:
             self._stopping.wait(pause)
 
     def _connect(self) -> Client:
-        client = self._login.client()
+        client = self._connector.client()
         client.will_set(self._status_topic, "offline", qos=1, retain=True)
         client.on_message = self._on_message
-        self._login.connect(client)
+        self._connector.connect(client)
         return client
 
     def _serve(self, client: Client) -> bool:
@@ -229,7 +294,7 @@ class Mqtt:
         self._tried.set()
 
     def _on_message(self, _: Client, __: Any, message: MQTTMessage) -> None:
-        topic, payload = message.topic, message.payload
+        topic, payload = message.topic, bytes(message.payload)
         if topic == self._birth_topic:
             self._needs_resend |= payload == b"online"
         elif topic == self._status_topic:

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from streamgenre.config.settings import Settings
 from streamgenre.config.values import parse_timezone
 from streamgenre.errors import ConfigError
-from streamgenre.outputs.notices import Notice, Outbox, compose
+from streamgenre.outputs.outbox import Notice, Outbox, compose
 
 log = logging.getLogger(__name__)
 

@@ -5,8 +5,7 @@ from collections.abc import Callable, Sequence
 
 from streamgenre.analysis.alarms import ALARM_KINDS, AlarmChange
 from streamgenre.outputs import home_assistant
-from streamgenre.outputs.mqtt import Mqtt
-from streamgenre.outputs.mqtt_login import Login
+from streamgenre.outputs.mqtt import Connector, Mqtt
 from streamgenre.outputs.payloads import event_payload, heartbeat_payload
 from streamgenre.outputs.status import SourceStatus
 
@@ -18,13 +17,18 @@ class NodeTopics:
     """One daemon's topics. An empty `discovery_prefix` leaves Home Assistant out."""
 
     def __init__(
-        self, login: Login, node: str, *, discovery_prefix: str, on_latency: Callable[[float], None]
+        self,
+        connector: Connector,
+        node: str,
+        *,
+        discovery_prefix: str,
+        on_latency: Callable[[float], None],
     ) -> None:
         self.node, self.discovery_prefix = node, discovery_prefix
         self._base = f"streamgenre/{node}/"
         self._beat_at = -float("inf")
         self.mqtt = Mqtt(
-            login,
+            connector,
             self._base + "status",
             on_latency=on_latency,
             birth_topic=discovery_prefix and f"{discovery_prefix}/status",

@@ -18,7 +18,7 @@ from streamgenre.config.values import parse_timezone, state_folder
 from streamgenre.errors import ConfigError, require_extra
 from streamgenre.html import palette
 from streamgenre.model.runtime import Model
-from streamgenre.outputs.mqtt_login import Login
+from streamgenre.outputs.mqtt import Connector
 from streamgenre.server import classifiers
 from streamgenre.server.auth import AccessControl
 from streamgenre.server.corrections import Corrections, corrections_folder
@@ -127,7 +127,7 @@ def _add_sagemaker_routes(
 def _add_station(app: FastAPI, settings: Settings, library: Storage, token: str) -> None:
     # With the daemon's client id, each of the two would throw the other off the broker.
     login = replace(with_password(settings.mqtt, "mqtt_password"), client_id="")
-    watcher = Watcher(Login(settings.broker, login))
+    watcher = Watcher(Connector(settings.broker, login))
     state_dir, zone = state_folder(settings.state_dir), parse_timezone(settings.timezone)
     store = Corrections(corrections_folder(settings.state_dir))
     app.include_router(station.routes(watcher, state_dir, zone, token))

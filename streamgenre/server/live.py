@@ -12,7 +12,7 @@ from paho.mqtt.client import Client, MQTTMessage
 
 from streamgenre.analysis.estimate import NO_GENRE, UNAVAILABLE
 from streamgenre.analysis.segments import Segment, extend
-from streamgenre.outputs.mqtt_login import Login, describe
+from streamgenre.outputs.mqtt import Connector, describe
 
 log = logging.getLogger(__name__)
 
@@ -201,7 +201,7 @@ class Watcher:
     It connects when it is first asked, so a server whose page nobody opens needs no broker.
     """
 
-    def __init__(self, login: Login) -> None:
+    def __init__(self, login: Connector) -> None:
         self._login, self._problem = login, CONNECTING
         self._station, self._lock = Station(), threading.Lock()
         self._thread = threading.Thread(target=self._run, name="mqtt", daemon=True)

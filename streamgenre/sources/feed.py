@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from streamgenre.audio.decode import Block
-from streamgenre.audio.ring import RingBuffer
+from streamgenre.audio.ring_buffer import RingBuffer
 from streamgenre.errors import AudioError
 
 MAX_BURST_SECONDS = 30  # how far a stream may run ahead of real time

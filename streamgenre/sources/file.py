@@ -9,7 +9,7 @@ from pathlib import Path
 
 from streamgenre.analysis.analyzer import SECONDS_PER_CALL
 from streamgenre.audio.decode import CHUNK_BYTES, Block, NotAudioError, read_bytes, read_file
-from streamgenre.audio.ring import SecondCutter
+from streamgenre.audio.ring_buffer import SecondCutter
 from streamgenre.config.settings import SourceSettings
 from streamgenre.config.values import redacted
 from streamgenre.errors import AudioError

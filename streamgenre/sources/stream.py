@@ -8,7 +8,7 @@ from pathlib import Path
 
 from streamgenre.audio.decode import Block, read_bytes
 from streamgenre.audio.formats import read_at_least
-from streamgenre.audio.ring import SecondCutter
+from streamgenre.audio.ring_buffer import SecondCutter
 from streamgenre.audio.tags import decode_text
 from streamgenre.config.settings import SourceSettings
 from streamgenre.config.values import is_path

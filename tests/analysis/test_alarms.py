@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from streamgenre import Estimate
 from streamgenre.analysis.alarms import ALARM_KINDS, RECORDING_FAILED, Alarms
 from streamgenre.analysis.window import Window
-from streamgenre.audio.conditioner import Conditioner
 from streamgenre.audio.decode import Block, read_file
+from streamgenre.audio.preprocessing import Preprocessor
 from streamgenre.config.settings import AlarmSettings
 from tests.support import audio
 
@@ -55,7 +55,7 @@ def stereo(seconds, correlation):
 def changes(*stretches, alarms=None, allowed=None, rate=RATE, **settings):
     """Each stretch is samples, or samples with the state or genre that the model gives them."""
     alarms, found, second = alarms or Alarms(AlarmSettings(**settings)), [], 0
-    condition = Conditioner(rate, keep_audio=True)
+    preprocess = Preprocessor(rate, keep_audio=True)
     for stretch in stretches:
         samples, heard = stretch if isinstance(stretch, tuple) else (stretch, "pop")
         state = heard if heard in ("noise", "speech") else "music"
@@ -63,7 +63,7 @@ def changes(*stretches, alarms=None, allowed=None, rate=RATE, **settings):
         samples = np.atleast_2d(samples).astype("f4")
         for start in range(0, samples.shape[1], RATE):
             second += 1
-            _, levels = condition(Block(samples[:, start : start + RATE], RATE))
+            _, levels = preprocess(Block(samples[:, start : start + RATE], RATE))
             window = Window(second, second, levels, [], [])
             found += [(second, *x[:2]) for x in alarms.update(window, estimate, allowed)]
     return found

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from streamgenre.analysis.smoother import Smoother
 from streamgenre.analysis.summary import Summary
 from streamgenre.analysis.window import Window
-from streamgenre.audio.conditioner import Levels
+from streamgenre.audio.preprocessing import Levels
 
 GENRES = tuple("abcde")
 MUSIC, SPEECH = [0.98, 0.01, 0.01], [0.01, 0.98, 0.01]

@@ -6,8 +6,7 @@ import subprocess
 import pytest
 
 from streamgenre.config.settings import MqttSettings
-from streamgenre.outputs.mqtt import Mqtt
-from streamgenre.outputs.mqtt_login import Login
+from streamgenre.outputs.mqtt import Connector, Mqtt
 from tests.support.broker import Mosquitto, Subscriber
 from tests.support.commands import assert_one_line_error, streamgenre, with_local_broker_on
 from tests.support.needs import program
@@ -17,7 +16,7 @@ from tests.support.waiting import free_port, listening, until
 @pytest.fixture
 def connect(broker, cleanup):
     def start(**settings):
-        login = Login(broker.url, MqttSettings(**settings))
+        login = Connector(broker.url, MqttSettings(**settings))
         mqtt = Mqtt(login, "status", on_latency=lambda _: None, birth_topic="birth")
         mqtt.start()
         cleanup.callback(mqtt.stop)
@@ -53,7 +52,7 @@ def test_events_wait_for_the_broker_and_keep_their_order(connect, broker, heard)
 def test_a_failing_handler_or_a_strange_message_does_not_end_the_connection(
     connect, heard, monkeypatch
 ):
-    real, calls = Login._on_connect, []
+    real, calls = Connector._on_connect, []
 
     def fail_once(*arguments):
         calls.append(arguments)
@@ -61,7 +60,7 @@ def test_a_failing_handler_or_a_strange_message_does_not_end_the_connection(
             raise RuntimeError("broken")
         real(*arguments)
 
-    monkeypatch.setattr(Login, "_on_connect", fail_once)
+    monkeypatch.setattr(Connector, "_on_connect", fail_once)
     connect()
     until(lambda: heard.last("status") == "online")
     count = heard.values("status").count("online")

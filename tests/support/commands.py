@@ -31,9 +31,9 @@ def streamgenre(*arguments, env=None, **options):
 def with_local_broker_on(port):
     """The real default port may belong to this machine's own broker."""
     code = (
-        "from streamgenre.outputs import mqtt_login;"
+        "from streamgenre.outputs import mqtt;"
         "from streamgenre.cli.main import main;"
-        f"mqtt_login.LOCAL_BROKER = '127.0.0.1:{port}'; main()"
+        f"mqtt.LOCAL_BROKER = '127.0.0.1:{port}'; main()"
     )
     return sys.executable, "-c", code
 

@@ -11,8 +11,8 @@ from offline_train.evaluation import conditions, statistics
 from offline_train.evaluation.programme import Item, Programme, observe
 from streamgenre.analysis.smoother import Smoothing
 from streamgenre.analysis.window import Window
-from streamgenre.audio.conditioner import Levels
 from streamgenre.audio.decode import Block
+from streamgenre.audio.preprocessing import Levels
 from tests.support.audio import tone
 
 

@@ -23,8 +23,7 @@ from offline_train.training.system import Job
 from streamgenre import Model
 from streamgenre.analysis.analyzer import Analyzer, analyse
 from streamgenre.audio.decode import Block
-from streamgenre.model.file import ModelFile, write_model
-from streamgenre.model.runtime import STATES
+from streamgenre.model.file import STATES, ModelFile, write_model
 from tests.support import needs
 from tests.support.audio import demo_part, write_wav
 

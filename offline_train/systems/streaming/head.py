@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from offline_train.systems.streaming.encoder import EMBEDDING, IDENTITY, STATE_FEATURES
-from streamgenre.model.runtime import STATES
+from streamgenre.model.file import STATES
 
 WINDOW_SECONDS = 12
 

@@ -8,7 +8,7 @@ from offline_train.augment.mixtures import IGNORED, NO_CLIP
 from offline_train.systems.streaming.head import WINDOW_SECONDS, Outputs
 from offline_train.systems.streaming.shards import Batch
 from offline_train.systems.streaming.targets import Targets
-from streamgenre.model.runtime import STATES
+from streamgenre.model.file import STATES
 
 _STATE_WEIGHT, _EMBEDDING_WEIGHT, _GENRE_WEIGHT = 2.0, 8.0, 1.0
 

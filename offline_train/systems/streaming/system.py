@@ -29,10 +29,9 @@ from offline_train.training.features import run_model
 from offline_train.training.linear import Layer, Rows, fit_temperature
 from offline_train.training.loop import Optimisation, torch_session
 from offline_train.training.system import Job, System, Trained
-from streamgenre.model.file import DEFAULT_MODEL, Metadata, ModelFile
+from streamgenre.model.file import DEFAULT_MODEL, STATES, Metadata, ModelFile
 from streamgenre.model.graphs import load_graphs
 from streamgenre.model.providers import CPU
-from streamgenre.model.runtime import STATES
 
 _DISTILLATION_STEPS = 6_000
 _STEPS_PER_TRACK = 3  # from labels alone

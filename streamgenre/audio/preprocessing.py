@@ -32,7 +32,7 @@ class Levels:
     audio: Floats | None = None  # the mono second, only on request: lists of windows stay small
 
 
-class Conditioner:
+class Preprocessor:
     """Holds one source's resampler. Give it whole seconds, in order."""
 
     def __init__(self, sample_rate: int, *, keep_audio: bool = False) -> None:

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streamgenre.audio.decode import Block
-from streamgenre.audio.ring import RingBuffer, SecondCutter
+from streamgenre.audio.ring_buffer import RingBuffer, SecondCutter
 
 RATE = 7
 

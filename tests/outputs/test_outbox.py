@@ -3,7 +3,7 @@ from zoneinfo import ZoneInfo
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streamgenre.outputs.notices import MAX_PENDING, Message, Notice, Outbox, compose
+from streamgenre.outputs.outbox import MAX_PENDING, Message, Notice, Outbox, compose
 
 NOON = 1_800_014_400  # 2027-01-15 12:00 UTC
 DEAD = Notice("studio", "dead_air", "under -55 dBFS for 10 s", NOON)

@@ -18,7 +18,7 @@ from offline_train.data.layouts import find_tracks
 from offline_train.evaluation import metrics
 from offline_train.evaluation.reports import percent, points
 from offline_train.systems.default import LastLayer
-from offline_train.training.crossval import Experiment, Run, complete
+from offline_train.training.crossval import Experiment, Run, run_folds
 from offline_train.training.features import read_features
 from offline_train.training.linear import read_layer
 from streamgenre.batch.executor import run_locally
@@ -67,7 +67,7 @@ def main() -> None:
                     for x in folds
                 ]
                 run = Run(experiment, small, options.out, export=False)
-                complete([run], run_locally)
+                run_folds([run], run_locally)
                 before = default_is_correct(run.tested).astype(int)
                 by_artist = run.fold_numbers, run.artists()
                 gains.append(points(metrics.cross_validated(run.is_correct() - before, *by_artist)))

@@ -1,24 +1,18 @@
-"""Progress bars, which are shown only on a terminal."""
+"""Loops that show their progress."""
 
+import contextlib
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
-from rich.console import Console
-from rich.progress import track
-
-Value = TypeVar("Value")
-Result = TypeVar("Result")
+from streamgenre.cli.progress import Progress
 
 
-def progress[Value](
-    values: Iterable[Value], title: str, total: int | None = None
-) -> Iterator[Value]:
-    console = Console(stderr=True)
-    if console.is_terminal:
-        values = track(values, title, total, console=console, transient=True)
-    yield from values
+def progress[Value](values: Iterable[Value], title: str, total: int) -> Iterator[Value]:
+    with contextlib.closing(Progress(total, title)) as bar:
+        for value in values:
+            yield value
+            bar.advance()
 
 
 def in_threads[Value, Result](

@@ -13,7 +13,7 @@ from tests.support.needs import ROOT
 
 # Each folder or module may import only from those before it. The trainer may import the daemon.
 LAYERS = {
-    "streamgenre": "__version__ errors util audio features model config analysis html api batch "
+    "streamgenre": "__version__ errors util audio model config analysis html api batch "
     "recording airtime sources outputs daemon server cli __init__ __main__",
     "offline_train": "__init__ errors progress data augment optimise evaluation training systems "
     "papers cli",

@@ -5,8 +5,8 @@ import logging
 from collections.abc import Sequence
 from typing import Any
 
-from offline_train.cli.choices import clips_of, data_words, experiments_of, system_named
 from offline_train.cli.compare import show
+from offline_train.cli.options import clips_of, data_arguments, experiments_of, system_named
 from offline_train.data.folds import OFFICIAL
 from offline_train.evaluation.reports import (
     LEAK_WARNING,
@@ -14,7 +14,7 @@ from offline_train.evaluation.reports import (
     write_comparison,
     write_page,
 )
-from offline_train.training.crossval import Experiment, Run, complete
+from offline_train.training.crossval import Experiment, Run, run_folds
 from offline_train.training.report import write_report
 from streamgenre.batch.executor import open_executor
 
@@ -39,11 +39,11 @@ def run_and_report(
             Run(x, x.folds(clips), options.out, max_folds=options.max_folds) for x in experiments
         ]
         if options.scheduler:  # all folds at once, to fill the workers
-            complete(runs, executor)
+            run_folds(runs, executor)
         for run, paper in zip(runs, papers, strict=True):
             if not options.scheduler:
-                complete([run], executor)
-            write_page(write_report(run, data_words(options), paper))
+                run_folds([run], executor)
+            write_page(write_report(run, data_arguments(options), paper))
     show(find_reports([run.folder for run in runs]))
     page = write_comparison(find_reports([options.out]), options.out / "comparison.html")
     print(f"Each run's folder in {options.out} has a report.html; {page} compares them all.")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from offline_train.cli.choices import tracks_of
+from offline_train.cli.options import tracks_of
 from offline_train.data.cache import Cache
 from offline_train.data.clips import load_clips
 from offline_train.data.labels import merge_spellings

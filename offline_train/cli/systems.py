@@ -3,7 +3,7 @@
 import argparse
 import sys
 
-from offline_train.cli.choices import OWN_SYSTEMS, system_named
+from offline_train.cli.options import OWN_SYSTEMS, system_named
 from offline_train.papers import papers
 from offline_train.training.system import set_options
 from streamgenre.util.tables import write_table

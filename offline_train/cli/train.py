@@ -2,34 +2,33 @@
 
 import argparse
 import contextlib
-import logging
 import os
 import shutil
+import sys
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from msgspec.structs import replace
 
 from offline_train.cli import sagemaker
-from offline_train.cli.choices import experiments_of, system_named, tracks_of
+from offline_train.cli.options import experiments_of, system_named, tracks_of
 from offline_train.data.cache import Cache
 from offline_train.data.folds import without_test
 from offline_train.data.labels import MIN_TRACKS_PER_LABEL, spelling_key
 from offline_train.data.layouts import read_corrections
-from offline_train.data.track import CORRECTIONS, Track, genres_of
+from offline_train.data.track import Track, genres_of
 from offline_train.evaluation.reports import points
 from offline_train.systems.default import LastLayer
-from offline_train.training.crossval import pretraining_caution, train_final, usable_clips
+from offline_train.training.crossval import train_final, usable_clips
+from offline_train.training.provenance import pretraining_caution
 from offline_train.training.system import System
 from streamgenre.errors import ConfigError
-from streamgenre.model.file import write_model
+from streamgenre.model.file import Metadata, write_model
 from streamgenre.util.atomic import check_output
-from streamgenre.util.tables import printable
+from streamgenre.util.tables import printable, write_table
 
-log = logging.getLogger(__name__)
-
-_OURS = "made-by-streamgenre"  # marks a work folder that may be deleted
+_WORK_MARKER = "made-by-streamgenre"  # marks a work folder that may be deleted
 
 
 def main(options: argparse.Namespace) -> int:
@@ -43,9 +42,8 @@ def main(options: argparse.Namespace) -> int:
     tracks = without_test(tracks_of(options)) if options.data else []
     if options.corrections is not None:
         tracks += read_corrections(options.corrections)
-    if _corrects_known_genres(experiment.system, tracks) and "keep_genres" not in dict(
-        options.set or ()
-    ):
+    is_decided = "keep_genres" in dict(options.set or ())
+    if not is_decided and _corrects_known_genres(experiment.system, tracks):
         options.keep_genres = True
         (experiment,) = experiments_of([(system, None)], options)
 
@@ -53,12 +51,12 @@ def main(options: argparse.Namespace) -> int:
     out.parent.mkdir(parents=True, exist_ok=True)
     check_output(out, "model", [*filter(None, [options.data]), *(x.file for x in tracks)])
     with _work_folder(options) as work:
-        cache = Cache(work if options.work else _lasting_cache(system) or work)
+        cache = Cache(work if options.work else _persistent_cache(system) or work)
         clips = usable_clips(tracks, [experiment.system], cache)
         model = train_final(experiment, clips, work)
         name = printable(options.name or out.stem)
         write_model(model._replace(metadata=replace(model.metadata, name=name)), out)
-    _print_scores(model.metadata.scores, experiment.system)
+    _print_scores(model.metadata, experiment.system)
     if caution := pretraining_caution(experiment.system, clips):
         print(caution)
     print(f"wrote {out}")
@@ -67,12 +65,11 @@ def main(options: argparse.Namespace) -> int:
 
 def _corrects_known_genres(system: System, tracks: list[Track]) -> bool:
     """Whether there are corrections, and they and any library use the base model's genres."""
-    corrections = [x for x in tracks if x.collection == CORRECTIONS]
-    if not (corrections and isinstance(system, LastLayer)):
+    if not (isinstance(system, LastLayer) and any(x.is_correction for x in tracks)):
         return False
     known = set(map(spelling_key, system.model.genres))
-    library = [spelling_key(x) for t in tracks if t.collection != CORRECTIONS for x in t.genres]
-    if any(library.count(x) >= MIN_TRACKS_PER_LABEL for x in set(library) - known):
+    library = Counter(spelling_key(x) for t in tracks if not t.is_correction for x in t.genres)
+    if any(library[x] >= MIN_TRACKS_PER_LABEL for x in library.keys() - known):
         return False
     labels = set(map(spelling_key, genres_of(tracks)))
     return bool(labels & known) or len(labels) < 2
@@ -82,10 +79,10 @@ def _corrects_known_genres(system: System, tracks: list[Track]) -> bool:
 def _work_folder(options: argparse.Namespace) -> Iterator[Path]:
     """`--work`, or else a folder beside the model that is deleted after a success."""
     work: Path = options.work or options.out.with_name(options.out.name + ".work")
-    ours = not options.work and (not work.exists() or (work / _OURS).exists())
+    ours = not options.work and (not work.exists() or (work / _WORK_MARKER).exists())
     if ours:
         work.mkdir(exist_ok=True)
-        (work / _OURS).touch()
+        (work / _WORK_MARKER).touch()
     is_finished = False
     try:
         yield work
@@ -95,7 +92,7 @@ def _work_folder(options: argparse.Namespace) -> Iterator[Path]:
             shutil.rmtree(work)
 
 
-def _lasting_cache(system: System) -> Path | None:
+def _persistent_cache(system: System) -> Path | None:
     """Embeddings are small, so they are kept for the next run, if the user has a cache folder."""
     folder = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "streamgenre")
     if not (isinstance(system, LastLayer) and folder.is_absolute()):
@@ -105,9 +102,10 @@ def _lasting_cache(system: System) -> Path | None:
     return folder if os.access(folder, os.W_OK) else None
 
 
-def _print_scores(scores: dict[str, Any], system: System) -> None:
-    for label, accuracy in scores.get("per_label", {}).items():
-        print(f"{accuracy:7.1%}  {printable(label)}")
+def _print_scores(metadata: Metadata, system: System) -> None:
+    scores, tracks = metadata.scores, metadata.training_data["tracks"]
+    if rows := [(x, tracks[x], f"{y:6.1%}") for x, y in scores.get("per_label", {}).items()]:
+        write_table(sys.stdout, ("label", "tracks", "accuracy"), rows)
     if "accuracy" not in scores:
         print("The accuracy is not measured, because that needs tracks by two artists or more.")
         return

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import msgspec
 
-from offline_train.cli.choices import clips_of, experiments_of, system_named
+from offline_train.cli.options import clips_of, experiments_of, system_named
 from offline_train.data.clips import Clip
 from offline_train.data.folds import OFFICIAL
 from offline_train.errors import DataError
@@ -32,7 +32,7 @@ def main(options: argparse.Namespace) -> int:
     with open_executor(options.scheduler) as executor:
         clips = clips_of(options, [experiment], with_test=False)
         folds = experiment.folds(
-            _judged_on_valid(clips) if experiment.protocol == OFFICIAL else clips
+            _valid_as_test(clips) if experiment.protocol == OFFICIAL else clips
         )
         for name in ("crossval", "loop"):  # hundreds of folds would bury the rest
             logging.getLogger(f"offline_train.training.{name}").setLevel(logging.WARNING)
@@ -55,7 +55,7 @@ def main(options: argparse.Namespace) -> int:
     return 0
 
 
-def _judged_on_valid(clips: list[Clip]) -> list[Clip]:
+def _valid_as_test(clips: list[Clip]) -> list[Clip]:
     if all(clip.track.split != "valid" for clip in clips):
         raise DataError("tuning under 'official' needs data that names a valid split")
     return [

@@ -77,7 +77,7 @@ def load_clips(tracks: list[Track], cache: Cache) -> list[Clip]:
         except AudioError as error:
             return printable(f"{track.file}: {error}")
 
-    results = in_threads(attempt, tracks, "checking")
+    results = in_threads(attempt, tracks, "Checking files")
     skipped = [result for result in results if isinstance(result, str)]
     if len(skipped) > MAX_SKIPPED_RATIO * len(tracks):
         raise DataError(

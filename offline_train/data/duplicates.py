@@ -37,10 +37,10 @@ def signature_of(start: Floats, rest: Floats) -> Signature:
     step = sample_rate // _STEPS_PER_SECOND
     loudness = np.abs(samples[: 2 * _STEPS * step])
     onset = int(np.argmax(loudness >= _START_LEVEL * loudness.max()))
-    heard = samples[onset : onset + _STEPS * step]
-    bands = _band_powers(np.pad(heard, (0, _STEPS * step - len(heard))), sample_rate)
+    opening = samples[onset : onset + _STEPS * step]
+    bands = _band_powers(np.pad(opening, (0, _STEPS * step - len(opening))), sample_rate)
     changes = np.diff(np.diff(_levels(bands), axis=1), axis=0)
-    changes[max(0, len(heard) // step - 1) :] = 0  # clips are not alike for ending together
+    changes[max(0, len(opening) // step - 1) :] = 0  # clips are not alike for ending together
     changes = np.tanh(changes).ravel()  # nor for one loud note at the same moment
     unit = np.asarray(changes / (np.linalg.norm(changes) + 1e-9), np.float16)
     if not len(rest):
@@ -49,7 +49,7 @@ def signature_of(start: Floats, rest: Floats) -> Signature:
     return Signature(unit, timbre - timbre.mean())
 
 
-def copies_among(signatures: Sequence[Signature]) -> list[tuple[int, int]]:
+def find_duplicates(signatures: Sequence[Signature]) -> list[tuple[int, int]]:
     """The pairs of indexes that are the same recording."""
     vectors = np.array([x.start for x in signatures], np.float32)
     pairs = []

@@ -18,7 +18,7 @@ from scipy.sparse.csgraph import connected_components
 from sklearn.model_selection import StratifiedGroupKFold
 
 from offline_train.data.clips import Clip
-from offline_train.data.duplicates import copies_among
+from offline_train.data.duplicates import find_duplicates
 from offline_train.data.labels import spelling_key
 from offline_train.data.track import Track
 from offline_train.errors import DataError
@@ -72,7 +72,7 @@ def without_test(tracks: list[Track]) -> list[Track]:
 def groups_of(clips: Sequence[Clip], *, by_artist: bool = True) -> np.ndarray:
     """A number per clip, the same for copies of a recording, versions of a song, and an artist."""
     first: dict[tuple[str, str], int] = {}
-    links = copies_among([clip.signature for clip in clips])
+    links = find_duplicates([clip.signature for clip in clips])
     for index, clip in enumerate(clips):
         keys = [("samples", clip.digest), *(("song", song) for song in clip.track.songs)]
         if by_artist and (artist := artist_key(clip.track)):

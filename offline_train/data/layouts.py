@@ -12,7 +12,7 @@ from offline_train.data.labels import (
     split_labels,
     tidy_name,
 )
-from offline_train.data.table import Layout, read_table
+from offline_train.data.table import DataOptions, read_table
 from offline_train.data.track import Track
 from offline_train.errors import DataError
 from offline_train.progress import in_threads
@@ -23,20 +23,20 @@ from streamgenre.server.corrections import Corrections, corrections_folder
 
 log = logging.getLogger(__name__)
 
-_NOTHING_SAID = Layout()
+_NO_OPTIONS = DataOptions()
 _ONE_ARTIST_SHARE = 0.8
 
 
-def find_tracks(data: Path, layout: Layout = _NOTHING_SAID) -> list[Track]:
+def find_tracks(data: Path, options: DataOptions = _NO_OPTIONS) -> list[Track]:
     """`data` is a table, a folder with a labels.csv, a public data set, or a folder of audio."""
     if not data.exists():
         raise DataError(f"{data}: no such file or folder")
     if data.is_file():
-        tracks = [*fma(data.absolute())] or read_table(data, layout)
-    elif layout.labels_from:
-        tracks = _from_audio(data, layout.labels_from)
+        tracks = [*fma(data.absolute())] or read_table(data, options)
+    elif options.labels_from:
+        tracks = _from_audio(data, options.labels_from)
     elif tables := [path for path in data.iterdir() if path.name.casefold() == "labels.csv"]:
-        tracks = read_table(tables[0], layout)
+        tracks = read_table(tables[0], options)
     else:
         tracks = [*fma(data.absolute()), *ismir2004(data), *extended_ballroom(data)]
         tracks = tracks or _from_audio(gtzan_folder(data), None)
@@ -55,7 +55,7 @@ def read_corrections(place: str) -> list[Track]:
         folder = Path(place)
     if not Corrections(folder).all():
         raise DataError(f"{folder}: there are no corrections; make some on the page first")
-    return read_table(folder / "labels.csv", _NOTHING_SAID)
+    return read_table(folder / "labels.csv", _NO_OPTIONS)
 
 
 def _from_audio(data: Path, labels_from: str | None) -> list[Track]:
@@ -63,9 +63,9 @@ def _from_audio(data: Path, labels_from: str | None) -> list[Track]:
     files = list(audio_files(data))
     folders = [tidy_name("".join(file.relative_to(data).parts[:-1][:1])) for file in files]
     if labels_from != "folders":
-        tagged = in_threads(_tagged, files, "reading tags")
+        tagged = in_threads(_tagged, files, "Reading tags")
         with_genre = sum(bool(track.labels) for track in tagged)
-        if labels_from or (with_genre and _are_not_labels(folders, tagged)):
+        if labels_from or (with_genre and _folders_are_not_labels(folders, tagged)):
             log.info(
                 "the labels are the genre tags, which %d of %d files have", with_genre, len(files)
             )
@@ -90,7 +90,7 @@ def _tagged(file: Path) -> Track:
     return Track(file, split_labels(tags.genre), tidy_name(tags.artist))
 
 
-def _are_not_labels(folders: list[str], tracks: list[Track]) -> bool:
+def _folders_are_not_labels(folders: list[str], tracks: list[Track]) -> bool:
     """Whether most files lie loose, or in folders that stand for artists, letters or numbers."""
     artists = defaultdict(list)
     for name, track in zip(folders, tracks, strict=True):

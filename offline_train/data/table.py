@@ -48,8 +48,8 @@ _SPLITS = {name: name for name in ("", *SPLITS, "excluded")} | {
 _LINES_BEFORE_HEADER = 50
 
 
-class Layout(NamedTuple):
-    """What the user says about the data, where we cannot tell it."""
+class DataOptions(NamedTuple):
+    """The options that tell how to read the data, where that cannot be detected."""
 
     labels_from: str | None = None
     file_column: str | None = None
@@ -58,13 +58,13 @@ class Layout(NamedTuple):
     audio_root: Path | None = None
 
 
-def read_table(path: Path, layout: Layout) -> list[Track]:
+def read_table(path: Path, options: DataOptions) -> list[Track]:
     lines = _lines(path)
-    start, delimiter, header = _find_header(path, lines, layout)
-    columns = _choose_columns(path, header, layout)
+    start, delimiter, header = _find_header(path, lines, options)
+    columns = _choose_columns(path, header, options)
     is_corrections = set(header) >= _CORRECTION_COLUMNS
     if not is_corrections:
-        _say_columns(header, columns)
+        _log_columns(header, columns)
     rows = []
     for line, cells in _records(path, lines, start + 1, delimiter, header):
         row = {role: cells[place] for role, place in columns.items()}
@@ -73,7 +73,7 @@ def read_table(path: Path, layout: Layout) -> list[Track]:
         else:
             log.warning("skipped %s, line %d: it names no file", path, line)
 
-    finder = _FileFinder(layout.audio_root or path.parent, [name for _, name, _ in rows])
+    finder = _FileFinder(options.audio_root or path.parent, [name for _, name, _ in rows])
     tracks: dict[Path, tuple[object, Track]] = {}
     for line, name, row in rows:
         where = f"{path}, line {line}"
@@ -100,6 +100,8 @@ def _lines(path: Path) -> list[str]:
     ).best()
     if text is None or "\0" in str(text):
         raise DataError(f"{path}: not a table in text form; save it as CSV")
+    if not str(text).strip():
+        raise DataError(f"{path}: the file is empty")
     return [f"{line}\n" for line in re.split(r"\r*\n|\r", str(text))]
 
 
@@ -107,13 +109,13 @@ def _name_key(name: str) -> str:
     return re.sub(r"[\W_]", "", spelling_key(tidy_name(name)))
 
 
-def _candidates(header: list[str], layout: Layout) -> dict[str, list[int]]:
+def _candidates(header: list[str], options: DataOptions) -> dict[str, list[int]]:
     """For each role, the places of the columns that may have it."""
     keys = list(map(_name_key, header))
     given = {
-        "file": layout.file_column,
-        "labels": layout.label_column,
-        "artist": layout.artist_column,
+        "file": options.file_column,
+        "labels": options.label_column,
+        "artist": options.artist_column,
     }
     taken = {_name_key(name) for name in given.values() if name}
 
@@ -124,13 +126,13 @@ def _candidates(header: list[str], layout: Layout) -> dict[str, list[int]]:
     for role, usual in _COLUMNS.items():
         if name := given.get(role):
             found[role] = places({_name_key(name)})
-        elif not (role == "path" and layout.file_column):
+        elif not (role == "path" and options.file_column):
             fallbacks = set(_FALLBACKS.get(role, "").split())
             found[role] = places(set(usual.split()) - taken) or places(fallbacks - taken)
     return {role: places for role, places in found.items() if places}
 
 
-def _find_header(path: Path, lines: list[str], layout: Layout) -> tuple[int, str, list[str]]:
+def _find_header(path: Path, lines: list[str], options: DataOptions) -> tuple[int, str, list[str]]:
     """The index, delimiter and cells of the first line that names a file and a label column."""
     closest: tuple[tuple[int, int], list[str], set[str]] = (0, 0), [], set()
     for index, line in enumerate(lines[:_LINES_BEFORE_HEADER]):
@@ -139,15 +141,15 @@ def _find_header(path: Path, lines: list[str], layout: Layout) -> tuple[int, str
                 csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True), []
             )
             header = list(map(tidy_name, cells))
-            roles = set(_candidates(header, layout))
+            roles = set(_candidates(header, options))
             if "labels" in roles and roles & {"file", "path"}:
                 return index, delimiter, header
             if (merit := (len(roles), len(header))) > closest[0]:
                 closest = merit, header, roles
     _, header, roles = closest
     wanted = {
-        f"--file-column {layout.file_column or 'NAME'}": roles & {"file", "path"},
-        f"--label-column {layout.label_column or 'NAME'}": "labels" in roles,
+        f"--file-column {options.file_column or 'NAME'}": roles & {"file", "path"},
+        f"--label-column {options.label_column or 'NAME'}": "labels" in roles,
     }
     raise DataError(
         f"{path}: no header row names a column of files and one of labels; "
@@ -156,10 +158,10 @@ def _find_header(path: Path, lines: list[str], layout: Layout) -> tuple[int, str
     )
 
 
-def _choose_columns(path: Path, header: list[str], layout: Layout) -> dict[str, int]:
-    found = _candidates(header, layout)
-    if layout.artist_column and "artist" not in found:
-        raise DataError(f"{path}: no column {layout.artist_column!r} among: {', '.join(header)}")
+def _choose_columns(path: Path, header: list[str], options: DataOptions) -> dict[str, int]:
+    found = _candidates(header, options)
+    if options.artist_column and "artist" not in found:
+        raise DataError(f"{path}: no column {options.artist_column!r} among: {', '.join(header)}")
     for role, option in (("labels", "label"), ("file", "file"), ("path", "file")):
         if len(places := found.get(role, [])) > 1:
             first, second = (header[place] for place in places[:2])
@@ -170,7 +172,7 @@ def _choose_columns(path: Path, header: list[str], layout: Layout) -> dict[str, 
     return {role: places[0] for role, places in found.items()}
 
 
-def _say_columns(header: list[str], columns: dict[str, int]) -> None:
+def _log_columns(header: list[str], columns: dict[str, int]) -> None:
     used = ", ".join(f"{header[place]!r} for the {role}" for role, place in columns.items())
     unused = [repr(x) for place, x in enumerate(header) if x and place not in columns.values()]
     if unused:

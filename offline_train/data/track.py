@@ -35,6 +35,10 @@ class Track:
         return len(self.labels) == len(self.genres) == 1
 
     @property
+    def is_correction(self) -> bool:
+        return self.collection == CORRECTIONS
+
+    @property
     def is_other(self) -> bool:
         return bool(self.labels) and not self.genres and self.state == "music"
 

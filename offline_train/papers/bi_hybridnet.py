@@ -42,13 +42,15 @@ PAPER = Paper(
         _trial("ecapa-bilstm", 0.8572, Neural(partial(hybrid, fusion=False, bilstm=True))),
         _trial("lstm", 0.6722, Neural(partial(recurrent, nn.LSTM))),
         _trial("gru", 0.7025, Neural(partial(recurrent, nn.GRU))),
-        _trial("bigru", 0.7169, Neural(partial(recurrent, nn.GRU, both_ways=True))),
+        _trial("bigru", 0.7169, Neural(partial(recurrent, nn.GRU, bidirectional=True))),
         _trial("transformer", 0.7252, Neural(transformer, learning_rate=3e-4)),
         _trial("resnet", 0.7714, _on_resnet(resnet)),
         _trial("resnet-lstm", 0.7925, _on_resnet(partial(resnet_recurrent, nn.LSTM))),
         _trial("resnet-gru", 0.8103, _on_resnet(partial(resnet_recurrent, nn.GRU))),
         _trial(
-            "resnet-bigru", 0.8326, _on_resnet(partial(resnet_recurrent, nn.GRU, both_ways=True))
+            "resnet-bigru",
+            0.8326,
+            _on_resnet(partial(resnet_recurrent, nn.GRU, bidirectional=True)),
         ),
     ),
 )

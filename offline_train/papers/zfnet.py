@@ -42,8 +42,10 @@ PAPER = Paper(
         _trial("zfnet-resnext", None, ZFNET),
         _trial("broadcast-cnn", 0.836, Neural(broadcast_cnn, batch_size=8, learning_rate=3e-3)),
         _trial("prcnn", 0.874, Neural(prcnn)),
-        _trial("bilstm", 0.907, Neural(partial(recurrent, nn.LSTM, both_ways=True))),
-        _trial("birnn", 0.863, Neural(partial(recurrent, nn.GRU, both_ways=True, attention=True))),
+        _trial("bilstm", 0.907, Neural(partial(recurrent, nn.LSTM, bidirectional=True))),
+        _trial(
+            "birnn", 0.863, Neural(partial(recurrent, nn.GRU, bidirectional=True, attention=True))
+        ),
         Trial(PaperSystem("descriptor-svm", DESCRIPTORS, Svm())),
     ),
 )

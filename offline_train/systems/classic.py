@@ -17,7 +17,7 @@ from sklearn.svm import SVC
 from offline_train.errors import DataError
 from offline_train.systems.classic_export import export_knn, export_svm
 from offline_train.systems.mknn import ModifiedKNeighborsClassifier
-from offline_train.systems.paper import Data, Fitted
+from offline_train.systems.paper import FittedLearner, LearnerData
 from offline_train.training.system import Job
 
 Positive = Annotated[float, Meta(gt=0)]
@@ -34,15 +34,15 @@ class Classic(ABC):
     @abstractmethod
     def export(self, pipeline: Pipeline, points: np.ndarray, labels: np.ndarray) -> bytes: ...
 
-    def stored_numbers(self, classifier: Any, points: np.ndarray) -> int:
+    def parameter_count(self, classifier: Any, points: np.ndarray) -> int:
         return points.size
 
-    def fit(self, data: Data, job: Job) -> Fitted:
+    def fit(self, data: LearnerData, job: Job) -> FittedLearner:
         points, labels = data.train.read(np.arange(len(data.train))), data.train.labels
         pipeline = self.pipeline(points, labels).fit(points, labels)
         export = partial(self.export, pipeline, points, labels)
-        parameters = self.stored_numbers(pipeline[-1], points)
-        return Fitted(pipeline.predict_proba, export, parameters)
+        parameters = self.parameter_count(pipeline[-1], points)
+        return FittedLearner(pipeline.predict_proba, export, parameters)
 
 
 @dataclass(frozen=True)
@@ -104,6 +104,6 @@ class Svm(Classic):
     def export(self, pipeline: Pipeline, points: np.ndarray, labels: np.ndarray) -> bytes:
         return export_svm(pipeline[0], pipeline[1].calibrated_classifiers_[0])
 
-    def stored_numbers(self, classifier: Any, points: np.ndarray) -> int:
+    def parameter_count(self, classifier: Any, points: np.ndarray) -> int:
         machine = classifier.calibrated_classifiers_[0].estimator
         return machine.support_vectors_.size + machine.dual_coef_.size

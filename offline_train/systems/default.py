@@ -15,7 +15,7 @@ from scipy.special import softmax
 from offline_train.data.excerpts import Sampling
 from offline_train.data.folds import Example, groups_of, stratified_parts
 from offline_train.data.labels import spelling_key
-from offline_train.data.track import CORRECTIONS, Track
+from offline_train.data.track import Track
 from offline_train.errors import DataError
 from offline_train.evaluation import metrics
 from offline_train.training import linear
@@ -96,7 +96,7 @@ class LastLayer(System):
 
     def fit(self, job: Job) -> Trained:
         genres, extractor = list(dict.fromkeys([*self.known_genres, *job.genres])), self.extractor
-        is_correction = np.array([x.clip.track.collection == CORRECTIONS for x in job.train])
+        is_correction = np.array([x.clip.track.is_correction for x in job.train])
         rows = Rows.of(
             [read_features(x, extractor) for x in job.train],
             metrics.targets_of([x.clip.track for x in job.train], genres),

@@ -12,8 +12,7 @@ from torch.nn import functional as F
 from offline_train.data.excerpts import WIDE, Sampling
 from offline_train.systems.spectrum import MelPower
 from streamgenre.errors import ConfigError
-from streamgenre.features.descriptors import DESCRIPTORS
-from streamgenre.features.extract import describe
+from streamgenre.model.features import DESCRIPTORS, extract_features
 from streamgenre.model.graphs import looped, mean_of_heard
 from streamgenre.util.arrays import Floats
 
@@ -36,7 +35,7 @@ class Mel:
     sampling: ClassVar[Sampling] = WIDE
 
     @property
-    def served_size(self) -> int:
+    def input_size(self) -> int:
         return self.window_seconds * self.sample_rate
 
     @functools.cache  # noqa: B019 (there are few, and they live as long as the program)
@@ -67,14 +66,14 @@ class Features:
             raise ConfigError(f"features: choose from {', '.join(DESCRIPTORS)}")
 
     @property
-    def served_size(self) -> int:
+    def input_size(self) -> int:
         return int(self.windows_of(np.zeros((1, self.sample_rate), np.float32)).shape[1])
 
     def front_end(self) -> nn.Module:
         return nn.Identity()
 
     def windows_of(self, seconds: Floats) -> np.ndarray:
-        measure = functools.partial(describe, names=self.features, denoise=self.denoise)
+        measure = functools.partial(extract_features, names=self.features, denoise=self.denoise)
         return np.array(
             [mean_of_heard(measure(x, self.sample_rate)) for x in _windows(seconds, self)]
         )

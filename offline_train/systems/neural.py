@@ -16,7 +16,7 @@ from torch.nn import functional as F
 from offline_train.evaluation.metrics import window_accuracy
 from offline_train.optimise.geese import minimise
 from offline_train.systems.networks.parts import Classifier, Shape
-from offline_train.systems.paper import Data, Dataset, Fitted, split_batches
+from offline_train.systems.paper import Dataset, FittedLearner, LearnerData, split_batches
 from offline_train.training import loop
 from offline_train.training.export import to_onnx
 from offline_train.training.system import Epoch, Job
@@ -47,7 +47,7 @@ class Neural:
     def tunable(self) -> Mapping[str, tuple[float, float]]:
         return {"learning_rate": (1e-5, 3e-2), "weight_decay": (1e-4, 0.3)}
 
-    def fit(self, data: Data, job: Job) -> Fitted:
+    def fit(self, data: LearnerData, job: Job) -> FittedLearner:
         bands = data.train.read(np.arange(1)).shape[1]
         with loop.torch_session(job.seed, job.threads) as device:
             network = self.build(Shape(bands, data.classes, bool(self.imagenet))).to(device)
@@ -60,14 +60,16 @@ class Neural:
 
         def export() -> bytes:
             served = nn.Sequential(data.inputs.front_end(), network, nn.Softmax(1))
-            example = {"windows": torch.ones(1, data.inputs.served_size)}
+            example = {"windows": torch.ones(1, data.inputs.input_size)}
             # A spectrogram's network gets one window a call; features come in batches.
-            free = {"windows": {0: "count"}} if data.inputs.served_size == bands else {}
+            free = {"windows": {0: "count"}} if data.inputs.input_size == bands else {}
             return to_onnx(copy.deepcopy(served).cpu(), example, ["genres"], free)
 
-        return Fitted(predict, export, sum(x.numel() for x in network.parameters()), epochs, notes)
+        return FittedLearner(
+            predict, export, sum(x.numel() for x in network.parameters()), epochs, notes
+        )
 
-    def _train(self, network: nn.Module, data: Data, job: Job) -> list[Epoch]:
+    def _train(self, network: nn.Module, data: LearnerData, job: Job) -> list[Epoch]:
         @functools.lru_cache(1)
         def batches(epoch: int) -> list[np.ndarray]:
             order = np.random.default_rng([job.seed, epoch]).permutation(len(data.train))
@@ -105,12 +107,12 @@ def _validate(network: nn.Module, valid: Dataset) -> tuple[float, float]:
     logits = torch.cat([network(_tensor(batch, network)).cpu() for batch in batches])
     targets = np.eye(logits.shape[1], dtype=bool)[valid.labels]
     tracks = (np.split(x, np.cumsum(valid.counts)[:-1]) for x in (logits.numpy(), targets))
-    accuracy = float(np.mean(list(map(window_accuracy, *tracks, strict=False))))
+    accuracy = float(np.mean(list(map(window_accuracy, *tracks, strict=True))))
     return float(F.cross_entropy(logits, torch.from_numpy(valid.labels))), accuracy
 
 
 @torch.no_grad()
-def _tune_last_layer(network: Classifier, data: Data, seed: int) -> str:
+def _tune_last_layer(network: Classifier, data: LearnerData, seed: int) -> str:
     """Search for an offset to the last layer that lowers the training loss, and report on it."""
     layer = network.last
     weights = torch.cat([layer.weight, layer.bias[:, None]], 1)

@@ -50,7 +50,7 @@ def split_batches(indexes: np.ndarray, size: int) -> list[np.ndarray]:
     return np.array_split(indexes, max(1, len(indexes) // size))
 
 
-class Data(NamedTuple):
+class LearnerData(NamedTuple):
     """What a learner learns from."""
 
     inputs: Inputs
@@ -59,7 +59,7 @@ class Data(NamedTuple):
     classes: int
 
 
-class Fitted(NamedTuple):
+class FittedLearner(NamedTuple):
     """`predict` maps windows to probabilities, and `export` gives the head of a model file."""
 
     predict: Callable[[Floats], np.ndarray]
@@ -77,7 +77,7 @@ class Learner(Protocol):
     @property
     def tunable(self) -> Mapping[str, tuple[float, float]]: ...
 
-    def fit(self, data: Data, job: Job) -> Fitted: ...
+    def fit(self, data: LearnerData, job: Job) -> FittedLearner: ...
 
 
 @dataclass(frozen=True)
@@ -121,7 +121,7 @@ class PaperSystem(System):
             files = [feature_file(x, inputs) for x in known]
             return Dataset(files, [genres.index(x.label) for x in known])
 
-        data = Data(inputs, dataset(job.train), dataset(job.valid), len(genres))
+        data = LearnerData(inputs, dataset(job.train), dataset(job.valid), len(genres))
         fitted = self.learner.fit(data, job)
         metadata = Metadata(
             name=self.name,

@@ -16,8 +16,6 @@ from msgspec.structs import replace
 from offline_train.augment import effects
 from offline_train.data.cache import Cache, fingerprint, source_digest
 from offline_train.data.clips import Clip, load_clips
-from offline_train.data.duplicates import found_in, pack_hashes
-from offline_train.data.excerpts import Sampling, read_excerpts
 from offline_train.data.folds import (
     Example,
     Fold,
@@ -32,22 +30,17 @@ from offline_train.data.labels import drop_unusable_labels, merge_spellings
 from offline_train.data.track import Track, genres_of
 from offline_train.errors import DataError
 from offline_train.evaluation import metrics
-from offline_train.progress import in_threads
-from offline_train.training.features import extract_features, run_model
-from offline_train.training.linear import with_anchors
+from offline_train.training.features import cache_features
+from offline_train.training.provenance import with_encoder_record
 from offline_train.training.system import Epoch, Job, System
 from streamgenre import __version__
 from streamgenre.batch.executor import Executor, run_locally
 from streamgenre.model.file import ModelFile, read_model, write_model
-from streamgenre.model.graphs import load_graphs
-from streamgenre.model.providers import CPU
 from streamgenre.util.atomic import atomic_write
 
 log = logging.getLogger(__name__)
 
 LEAKY = "LEAKY"
-
-_ANCHORS = 256
 
 
 @dataclass(frozen=True)
@@ -96,24 +89,24 @@ class Experiment:
         return fold._replace(train=with_copies(fold.train, self.effects))
 
 
-class Result(msgspec.Struct):
+class FoldResult(msgspec.Struct):
     """A finished fold. It has a row of `probabilities` of `genres` for each test track."""
 
     genres: list[str]
     probabilities: list[list[float]]
     window_accuracies: list[float]
-    degraded_answers: dict[str, list[str]]
+    degraded_predictions: dict[str, list[str]]
     parameters: int
     seconds: float
     epochs: list[Epoch]
     notes: list[str]
 
     @property
-    def answers(self) -> list[str]:
+    def predictions(self) -> list[str]:
         return [self.genres[np.argmax(row)] for row in self.probabilities]
 
 
-class Task(NamedTuple):
+class FoldTask(NamedTuple):
     """One fold's work. It needs only files, so any worker can do it, and do it again."""
 
     experiment: Experiment
@@ -143,8 +136,8 @@ class Task(NamedTuple):
             *(Example(x.clip, name) for x in test for name in self.experiment.conditions),
         ]
 
-    def result(self) -> Result:
-        return msgspec.json.decode(self.result_file.read_bytes(), type=Result)
+    def result(self) -> FoldResult:
+        return msgspec.json.decode(self.result_file.read_bytes(), type=FoldResult)
 
 
 class Run:
@@ -170,14 +163,14 @@ class Run:
         self.test_parts = fingerprint([sides[-1] for sides in split[:max_folds]])[:6]
         code = source_digest(effects) if experiment.effects else ""
         files = sorted({x.clip.key for side in folds[0] for x in side})
-        mark = fingerprint(
+        suffix = fingerprint(
             __version__, experiment.description, experiment.conditions, code, split, files
         )[:6]
-        self.folder = out / f"{experiment.name}-{mark}"
+        self.folder = out / f"{experiment.name}-{suffix}"
         # A worker has another default number of threads, so it is told ours.
         threads = sys.modules["torch"].get_num_threads() if "torch" in sys.modules else 1
         self.tasks = [
-            Task(experiment, fold, threads, self.folder.absolute() / f"fold-{number}", export)
+            FoldTask(experiment, fold, threads, self.folder.absolute() / f"fold-{number}", export)
             for number, fold in enumerate(self.folds, 1)
         ]
         self.tested = [example for fold in self.folds for example in fold.test]
@@ -188,11 +181,13 @@ class Run:
         return groups_of([x.clip for x in self.tested])
 
     def is_correct(self, condition: str = "") -> np.ndarray:
-        """For each tested example of the finished run, whether its answer is right."""
-        answers = []
+        """For each tested example of the finished run, whether its prediction is correct."""
+        predictions = []
         for result in (task.result() for task in self.tasks):
-            answers += result.degraded_answers[condition] if condition else result.answers
-        return np.equal(answers, [x.label for x in self.tested])
+            predictions += (
+                result.degraded_predictions[condition] if condition else result.predictions
+            )
+        return np.equal(predictions, [x.label for x in self.tested])
 
     def accuracy(self, condition: str = "") -> list[float]:
         """The track accuracy, with its interval."""
@@ -210,28 +205,31 @@ def usable_clips(tracks: list[Track], systems: list[System], cache: Cache) -> li
         log.info("%d tracks are not used: they are speech or noise, or lack one genre", unused)
     if not wanted:
         raise DataError("no track has a genre; speech and noise are told by the frozen encoder")
-    clips = {x.track.file: x for x in load_clips(drop_unusable_labels(wanted, known), cache)}
+    loaded = load_clips(drop_unusable_labels(wanted, known), cache)
+    # A correction takes the place of the library's own copy of that track, and of its label.
+    corrected = {x.digest for x in loaded if x.track.is_correction}
+    clips = {x.track.file: x for x in loaded if x.track.is_correction or x.digest not in corrected}
     kept = drop_unusable_labels([clip.track for clip in clips.values()], known)
     return [dataclasses.replace(clips[track.file], track=track) for track in kept]
 
 
-def complete(runs: list[Run], executor: Executor) -> None:
-    """Do each fold that has no result yet."""
-    waiting: dict[Path, Task] = {}
+def run_folds(runs: list[Run], executor: Executor) -> None:
+    """Train and test each fold that has no result yet."""
+    waiting: dict[Path, FoldTask] = {}
     for run in runs:
         run.folder.mkdir(parents=True, exist_ok=True)
         left = [task for task in run.tasks if not task.result_file.exists()]
         if done := len(run.tasks) - len(left):
             log.info("%s: %d of %d folds are done already", run.folder.name, done, len(run.tasks))
         if extractor := run.experiment.system.extractor:
-            extract_features((x for task in left for x in task.examples), extractor, executor)
+            cache_features((x for task in left for x in task.examples), extractor, executor)
         waiting |= {task.stem: task for task in left}
     for task, _ in executor(run_fold, waiting.values()):
         if task.export and task.fold.test:
             log.info("%s: %s is done", task.stem.parent.name, task.stem.name)
 
 
-def run_fold(task: Task) -> None:
+def run_fold(task: FoldTask) -> None:
     experiment, (train, valid, test) = task.experiment, task.fold
     checkpoint = task.stem.with_name(f"{task.stem.name}-checkpoint")
     job = Job(train, valid, experiment.effects, experiment.seed, task.threads, checkpoint)
@@ -241,19 +239,19 @@ def run_fold(task: Task) -> None:
     trained = experiment.system.fit(job)
     seconds = sum(epoch.seconds for epoch in trained.epochs) or time.perf_counter() - started
     if task.export:
-        write_model(_described(trained.export(), experiment, job), task.model_file)
+        write_model(_with_training_data(trained.export(), experiment, job), task.model_file)
 
-    def answer(example: Example) -> str:
+    def prediction(example: Example) -> str:
         return trained.genres[int(metrics.track_probabilities(trained.predict(example)).argmax())]
 
     windows = list(map(trained.predict, test))
     targets = metrics.targets_of([x.clip.track for x in test], trained.genres)
     unlearnt = sorted(set(genres_of(x.clip.track for x in test)) - set(trained.genres))
-    result = Result(
+    result = FoldResult(
         list(trained.genres),
         [metrics.track_probabilities(rows).tolist() for rows in windows],
-        list(map(metrics.window_accuracy, windows, targets, strict=False)),
-        {name: [answer(Example(x.clip, name)) for x in test] for name in experiment.conditions},
+        list(map(metrics.window_accuracy, windows, targets, strict=True)),
+        {name: [prediction(Example(x.clip, name)) for x in test] for name in experiment.conditions},
         trained.parameters,
         seconds,
         list(trained.epochs),
@@ -282,7 +280,7 @@ def train_final(experiment: Experiment, clips: list[Clip], work: Path) -> ModelF
         if not (given.valid or system.needs_validation):
             folds.append(given)
     run = Run(experiment, list(map(experiment.augmented, folds)), work)
-    complete([run], run_locally)
+    run_folds([run], run_locally)
 
     model = read_model(run.tasks[-1].model_file)
     scores = dict(model.metadata.scores)
@@ -293,41 +291,7 @@ def train_final(experiment: Experiment, clips: list[Clip], work: Path) -> ModelF
     return model._replace(metadata=replace(model.metadata, scores=scores))
 
 
-def pretraining_caution(system: System, clips: list[Clip]) -> str:
-    """A sentence if the system's frozen encoder was, or may have been, trained on the clips."""
-    if system.pretrained_on is None:
-        return ""
-    if not system.pretrained_on:
-        return "The encoder's model does not list its training tracks, so some may be among these."
-    unique = list(dict.fromkeys(clips))
-    if count := found_in(system.pretrained_on, [clip.signature for clip in unique]).sum():
-        return (
-            f"The encoder was trained on {count} of the {len(unique)} tracks that were tested, "
-            "so the accuracy is higher than new music would give."
-        )
-    return ""
-
-
-def with_encoder_record(model: ModelFile, clips: list[Clip]) -> ModelFile:
-    """Record in a model what later training on its encoder needs to know of the encoder's data.
-
-    That is a hash of each clip, to tell whether a test is fair, and a sample of the music's
-    embeddings, on which learning from corrections keeps the answers as they were.
-    """
-    graphs, metadata = load_graphs(model, CPU, 1), model.metadata
-    music = sorted((x for x in clips if x.track.state == "music"), key=lambda x: x.digest)
-
-    def embedding(clip: Clip) -> np.ndarray:
-        middle = Sampling(1, metadata.window_seconds)
-        return run_model(graphs, read_excerpts(clip.path, metadata.sample_rate, middle)[0])[2][0]
-
-    anchors = np.array(in_threads(embedding, music[:_ANCHORS], "sampling"))
-    hashes = {"encoder_clips": pack_hashes([clip.signature for clip in clips])}
-    metadata = replace(metadata, training_data=metadata.training_data | hashes)
-    return model._replace(metadata=metadata, head=with_anchors(model.head, anchors))
-
-
-def _described(model: ModelFile, experiment: Experiment, job: Job) -> ModelFile:
+def _with_training_data(model: ModelFile, experiment: Experiment, job: Job) -> ModelFile:
     """The model, with what it was trained on in its metadata."""
     if model.encoder and experiment.system.pretrained_on is None:
         model = with_encoder_record(model, job.train_clips)

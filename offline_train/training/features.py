@@ -48,7 +48,7 @@ def read_features(example: Example, extractor: Extractor) -> Floats:
     return np.load(feature_file(example, extractor)).astype(np.float32)
 
 
-def extract_features(examples: Iterable[Example], extractor: Extractor, executor: Executor) -> None:
+def cache_features(examples: Iterable[Example], extractor: Extractor, executor: Executor) -> None:
     """Compute the features that the cache lacks. Each file is decoded once for all its variants."""
     missing: dict[str, list[Example]] = {}
     for example in dict.fromkeys(examples):
@@ -56,14 +56,14 @@ def extract_features(examples: Iterable[Example], extractor: Extractor, executor
             missing.setdefault(example.clip.key, []).append(example)
     tasks, compute = list(missing.values()), functools.partial(_extract, extractor)
     if executor is not run_locally:
-        list(progress(executor(compute, tasks), "analysing", len(tasks)))
+        list(progress(executor(compute, tasks), "Analysing", len(tasks)))
     elif tasks:
         compute(tasks.pop())  # librosa loads and compiles on first use, which is not thread-safe
-        in_threads(compute, tasks, "analysing")
+        in_threads(compute, tasks, "Analysing")
 
 
 def excerpts_of(example: Example, sample_rate: int, sampling: Sampling) -> list[Floats]:
-    return _altered(_decoded(example, sample_rate, sampling), example)
+    return _apply_variant(_decoded(example, sample_rate, sampling), example)
 
 
 def run_model(graphs: Graphs, seconds: Floats, step: int = 1) -> list[Floats]:
@@ -85,7 +85,7 @@ def run_model(graphs: Graphs, seconds: Floats, step: int = 1) -> list[Floats]:
 def _extract(extractor: Extractor, examples: list[Example]) -> None:
     originals = _decoded(examples[0], extractor.sample_rate, extractor.sampling)
     for example in examples:
-        windows = [extractor.windows_of(x) for x in _altered(originals, example)]
+        windows = [extractor.windows_of(x) for x in _apply_variant(originals, example)]
         save_array(np.concatenate(windows), feature_file(example, extractor))
 
 
@@ -96,7 +96,7 @@ def _decoded(example: Example, sample_rate: int, sampling: Sampling) -> list[Flo
         raise DataError(f"{example.clip.track.file}: {error}") from None
 
 
-def _altered(excerpts: list[Floats], example: Example) -> list[Floats]:
+def _apply_variant(excerpts: list[Floats], example: Example) -> list[Floats]:
     """The excerpts after the example's effect or test condition, in whole seconds."""
     clip, variant = example
     if variant == ORIGINAL:

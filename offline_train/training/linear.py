@@ -24,7 +24,7 @@ _TEMPERATURES = np.geomspace(0.4, 4, 49)
 
 
 class Rows(NamedTuple):
-    """A row per window: its embedding, its right genres, its weight and its track's number."""
+    """A row per window: its embedding, its target genres, its weight and its track's number."""
 
     embeddings: Floats
     targets: np.ndarray
@@ -70,11 +70,11 @@ def fit_layer(
 ) -> Layer:
     """Fit by L-BFGS, with a penalty on the distance from `prior`, or else from zero.
 
-    `strength` is scikit-learn's C for a track of weight 1. With a `balance` of 1 all genres count
-    the same, and with 0 all tracks do. A row with no right genre is taught to favour none.
+    `strength` is the inverse of the L2 penalty. With a `balance` of 1 all genres count
+    the same, and with 0 all tracks do. A row with no target genre is taught to favour none.
     """
-    right = rows.targets | ~rows.targets.any(1, keepdims=True)
-    targets = right / right.sum(1, keepdims=True) * rows.weights[:, None]
+    wanted = rows.targets | ~rows.targets.any(1, keepdims=True)
+    targets = wanted / wanted.sum(1, keepdims=True) * rows.weights[:, None]
     totals = targets.sum(0)
     if not prior:
         targets *= (totals.clip(min=1).mean() / totals.clip(min=1)) ** balance
@@ -119,7 +119,7 @@ def _fit_offset(
 
 
 def log_loss(logits: np.ndarray, rows: Rows) -> float:
-    """The mean negative log-likelihood of any right genre, over the rows that have one."""
+    """The mean negative log-likelihood of any target genre, over the rows that have one."""
     losses = logsumexp(logits, 1) - logsumexp(np.where(rows.targets, logits, -1e4), 1)
     return float(np.average(losses, weights=rows.weights * rows.targets.any(1)))
 

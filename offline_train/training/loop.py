@@ -17,8 +17,8 @@ from numpy.random import Generator
 from torch import Tensor, nn
 
 from offline_train.errors import DataError
-from offline_train.progress import progress
 from offline_train.training.system import Epoch
+from streamgenre.cli.progress import Progress
 from streamgenre.util.atomic import atomic_write
 
 log = logging.getLogger(__name__)
@@ -91,7 +91,8 @@ def train(
     mixed_precision = device.type == "cuda" and torch.cuda.is_bf16_supported(False)
     saved_at = time.monotonic()
     module.train()
-    for step in progress(range(state["done"], settings.steps), "training"):
+    bar = Progress(settings.steps - state["done"], "Training")
+    for step in range(state["done"], settings.steps):
         started = time.perf_counter()
         rng = np.random.default_rng([seed, step])
         torch.manual_seed(int(rng.integers(2**31)))
@@ -109,8 +110,10 @@ def train(
         state["done"] = step + 1
         state["losses"].append(value.item())
         state["seconds"] += time.perf_counter() - started
+        bar.advance()
         is_last = step + 1 == settings.steps
         if is_last or (epoch_steps and (step + 1) % epoch_steps == 0):
+            bar.hide()
             _end_epoch(module, state, validate, settings.steps)
         if is_last or time.monotonic() - saved_at >= CHECKPOINT_SECONDS:
             with atomic_write(checkpoint) as file:

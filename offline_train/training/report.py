@@ -23,7 +23,8 @@ from offline_train.evaluation.reports import (
     Report,
     read_report,
 )
-from offline_train.training.crossval import Result, Run, pretraining_caution
+from offline_train.training.crossval import FoldResult, Run
+from offline_train.training.provenance import pretraining_caution
 from offline_train.training.system import set_options
 from streamgenre import Listener, Model, __version__
 from streamgenre.util.atomic import atomic_write
@@ -61,9 +62,11 @@ def write_report(run: Run, data: Sequence[str], paper: dict[str, Any] | None) ->
                     "label": example.label,
                     "answer": answer,
                     "artist": int(artists[rows[n]]),
-                    "degraded": {name: x[n] for name, x in result.degraded_answers.items()},
+                    "degraded": {name: x[n] for name, x in result.degraded_predictions.items()},
                 }
-                for n, (example, answer) in enumerate(zip(fold.test, result.answers, strict=True))
+                for n, (example, answer) in enumerate(
+                    zip(fold.test, result.predictions, strict=True)
+                )
             ],
         }
 
@@ -106,7 +109,7 @@ def write_report(run: Run, data: Sequence[str], paper: dict[str, Any] | None) ->
     return read_report(run.folder)
 
 
-def _probabilities(result: Result, genres: list[str]) -> np.ndarray:
+def _probabilities(result: FoldResult, genres: list[str]) -> np.ndarray:
     """With a column for every genre, including any that the fold could not learn."""
     probabilities = np.zeros((len(result.probabilities), len(genres)))
     probabilities[:, list(map(genres.index, result.genres))] = result.probabilities

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, Self, TypeVar
+from typing import Any, ClassVar, NamedTuple, Self
 
 import msgspec
 import numpy as np
@@ -22,8 +22,6 @@ from streamgenre.errors import ConfigError
 from streamgenre.model.file import ModelFile
 from streamgenre.model.graphs import load_graphs
 from streamgenre.model.providers import CPU
-
-Part = TypeVar("Part")
 
 _NOT_SETTINGS = ("name", "build", "sample_rate", "window_seconds", "step_seconds")
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from offline_train.optimise.geese import minimise
-from offline_train.training.crossval import Experiment, Run, complete
+from offline_train.training.crossval import Experiment, Run, run_folds
 from streamgenre.batch.executor import Executor
 
 log = logging.getLogger(__name__)
@@ -47,7 +47,7 @@ def tune(
         wanted = list(map(settings_at, flock))
         new = {repr(x): x for x in wanted if repr(x) not in tried}
         runs = [run_of(replace(experiment, system=system.with_settings(x))) for x in new.values()]
-        complete(runs, executor)
+        run_folds(runs, executor)
         for (key, settings), run in zip(new.items(), runs, strict=True):
             tried[key] = Candidate(settings, run.accuracy()[0])
         log.info(

@@ -5,21 +5,18 @@ import functools
 import itertools
 import logging
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from streamgenre.errors import ClusterError, require_extra
 
 log = logging.getLogger(__name__)
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _TASKS_AHEAD = 256  # a scheduler slows down when it holds a whole library's tasks
 _CONNECT_SECONDS = 10
 
 
 class Executor(Protocol):
-    def __call__(
+    def __call__[Item, Result](
         self, function: Callable[[Item], Result], items: Iterable[Item], /
     ) -> Iterator[tuple[Item, Result]]:
         """Yield each item with its result, in the order in which they finish."""

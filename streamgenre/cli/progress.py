@@ -13,7 +13,7 @@ _LINE_SECONDS = 30.0
 
 
 class Progress:
-    """Counts finished files. It draws only when it is called, so it needs no thread."""
+    """Counts finished files or steps. It draws only when it is called, so it needs no thread."""
 
     def __init__(self, total: int, description: str) -> None:
         self._total, self._description, self._done = total, description, 0
@@ -27,7 +27,7 @@ class Progress:
             return
         self._due = time.monotonic() + (_REDRAW_SECONDS if self._terminal else _LINE_SECONDS)
         if not self._terminal:
-            print(f"{self._description}: {self._done} of {self._total} files", file=sys.stderr)
+            print(f"{self._description}: {self._done} of {self._total}", file=sys.stderr)
             return
         bar = self._bar = self._bar or self._new_bar()
         bar.update(bar.task_ids[0], completed=self._done)

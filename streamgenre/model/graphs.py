@@ -75,10 +75,10 @@ class HandMade(Graphs):
     def __init__(self, file: ModelFile, provider: str, threads: int) -> None:
         super().__init__(file, provider, threads)
         require_extra("features", "librosa")
-        from streamgenre.features.extract import describe
+        from streamgenre.model.features import extract_features
 
         self._describe = functools.partial(
-            describe,
+            extract_features,
             sample_rate=self.metadata.sample_rate,
             names=self.metadata.features,
             denoise=self.metadata.denoise,

@@ -179,7 +179,7 @@ def test_a_long_run_shows_its_progress(monkeypatch, capsys):
 
     run(5)
     run(20)
-    assert capsys.readouterr().err == "Classifying: 2 of 5 files\nClassifying: 4 of 5 files\n"
+    assert capsys.readouterr().err == "Classifying: 2 of 5\nClassifying: 4 of 5\n"
     reader, writer = pty.openpty()
     monkeypatch.setenv("TERM", "xterm")
     with open(reader, "rb", 0) as screen, open(writer, "w") as terminal:

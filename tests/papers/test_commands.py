@@ -126,7 +126,7 @@ def test_a_leaky_run_is_named_so_in_every_output(data, tmp_path, capsys):
 def test_an_interrupted_run_resumes_at_its_fold_and_augments_nothing_twice(
     data, tmp_path, monkeypatch
 ):
-    folds, copies, run_fold, augmented = [], [], crossval.run_fold, features._altered
+    folds, copies, run_fold, augmented = [], [], crossval.run_fold, features._apply_variant
 
     def interrupted_once(task):
         folds.append(task.stem.name[-1])
@@ -135,7 +135,7 @@ def test_an_interrupted_run_resumes_at_its_fold_and_augments_nothing_twice(
         run_fold(task)
 
     monkeypatch.setattr(crossval, "run_fold", interrupted_once)
-    monkeypatch.setattr(features, "_altered", lambda *x: copies.append(x[1]) or augmented(*x))
+    monkeypatch.setattr(features, "_apply_variant", lambda *x: copies.append(x[1]) or augmented(*x))
     command = ("crossval", data, "--system", "mk-nn", "--augment", "S2", "--out", tmp_path)
     assert [streamgenre_train(*command) for _ in "12"] == [130, 0]
     assert "".join(folds) == "123345"

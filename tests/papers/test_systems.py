@@ -20,8 +20,8 @@ from offline_train.papers.densenet import HIGH
 from offline_train.systems.inputs import Mel
 from offline_train.systems.mknn import ModifiedKNeighborsClassifier
 from offline_train.systems.networks.parts import Shape
-from offline_train.systems.paper import Data, Dataset
-from offline_train.training.crossval import Experiment, Run, complete
+from offline_train.systems.paper import Dataset, LearnerData
+from offline_train.training.crossval import Experiment, Run, run_folds
 from offline_train.training.system import Job
 from streamgenre import Model, classify_windows
 from streamgenre.batch.executor import run_locally
@@ -56,7 +56,7 @@ def trained(system, folder, test_wav):
     *train, test = map(Example, load_clips(tracks, Cache(folder)))
     system = system.with_settings({"epochs": 1, "learning_rate": 1e-4})
     run = Run(Experiment(system), [Fold(train, [], [test])], folder)
-    complete([run], run_locally)
+    run_folds([run], run_locally)
     return run.tasks[0].model_file, run.tasks[0].result().probabilities[0]
 
 
@@ -115,7 +115,7 @@ def test_spectrograms_have_the_papers_shapes_and_librosas_values(mel, shape):
     windows = mel.windows_of(samples.reshape(30, -1))
     assert windows.shape == shape
     power = librosa.feature.melspectrogram(
-        y=samples[: mel.served_size],
+        y=samples[: mel.input_size],
         sr=mel.sample_rate,
         n_fft=mel.frame,
         hop_length=mel.hop,
@@ -165,7 +165,7 @@ def points(folder, valid_offset=0.0):
         for label, file in enumerate(files):
             np.save(file, rng.normal(label + offset, 1, (30, 20)).astype("f4"))
         sides.append(Dataset(files, [0, 1]))
-    return Data(systems()["mlp"].inputs, *sides, 2)
+    return LearnerData(systems()["mlp"].inputs, *sides, 2)
 
 
 def fitted(learner, data, folder):

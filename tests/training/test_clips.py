@@ -69,8 +69,14 @@ def test_a_file_that_was_cut_short_gives_the_excerpts_that_it_has(tmp_path):
     assert 12 <= sum(map(len, read_excerpts(file, RATE, Sampling(3, 12)))) <= 30
 
 
-def test_copies_are_found_by_their_sound(sample, tmp_path):
-    originals = [path for path, label in sample.items() if label in ("pop", "classical", "disco")]
+@pytest.mark.parametrize("music", ["rendered", "real"])
+def test_copies_are_found_by_their_sound(music, request, tmp_path):
+    if music == "real":
+        sample = request.getfixturevalue("sample")
+        originals = [x for x, label in sample.items() if label in ("pop", "classical", "disco")]
+    else:
+        parts = ("classical", "electronic") * 4
+        originals = [write_song(tmp_path / f"{n}.wav", x, n, 16) for n, x in enumerate(parts)]
     quiet = ("-b:a", "48k", "-af", "volume=0.2", tmp_path / "quiet.mp3")
     late = ("-af", "adelay=1300", "-ar", 22050, "-t", 15, tmp_path / "late.flac")
     copies = [audio.ffmpeg("-i", originals[0], *quiet), audio.ffmpeg("-i", originals[5], *late)]

@@ -155,6 +155,13 @@ def test_corrections_to_custom_labels_keep_only_those(house, tmp_path):
     }
 
 
+def test_a_correction_replaces_the_librarys_label_for_that_track(house, tmp_path):
+    correct(tmp_path, house / "drive-time/electronic-3.wav", "Späte Stunde")
+    out = tmp_path / "model"
+    assert streamgenre_train("train", house, "--corrections", tmp_path, "--out", out) == 0
+    assert Model(out).metadata.training_data["tracks"] == {"Späte Stunde": 11, "drive-time": 9}
+
+
 def test_it_is_a_system_like_any_other(house, model, tmp_path, capsys):
     seen = load_clips(find_tracks(house)[:7], Cache(tmp_path))
     listed = {"encoder_clips": pack_hashes([clip.signature for clip in seen])}

@@ -73,7 +73,7 @@ def blobs(count, seed=0):
 def test_the_layer_is_scikit_learns_logistic_regression():
     rows, labels = blobs(90)
     scaled = rows.embeddings / np.sqrt(rows.embeddings.var(0).mean())
-    expected = LogisticRegression(C=0.1, tol=1e-8, max_iter=999).fit(scaled, labels)
+    expected = LogisticRegression(alpha=10, tol=1e-8, max_iter=999).fit(scaled, labels)
     logits = linear.fit_layer(rows, strength=0.1, balance=0)(rows.embeddings)
     np.testing.assert_allclose(softmax(logits, 1), expected.predict_proba(scaled), atol=0.01)
 

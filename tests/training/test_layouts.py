@@ -7,7 +7,7 @@ import pytest
 
 from offline_train.data.labels import drop_unusable_labels, merge_spellings
 from offline_train.data.layouts import find_tracks
-from offline_train.data.table import Layout
+from offline_train.data.table import DataOptions
 from offline_train.data.track import Track
 from offline_train.errors import DataError
 from tests.support import audio
@@ -18,7 +18,7 @@ CLEAN = "file,labels,artist,split\na/1.wav,Drive-Time,Ann,train\na/2.wav,Drive-T
 
 def table(folder, text, encoding="utf-8", **layout):
     (folder / "labels.csv").write_bytes(text.encode(encoding))
-    return find_tracks(folder, Layout(**layout))
+    return find_tracks(folder, DataOptions(**layout))
 
 
 def touch(folder, *names):
@@ -69,6 +69,7 @@ def test_a_table_as_people_save_it_reads_as_the_clean_one(text, encoding, tmp_pa
         (CLEAN.replace("Ann", '"Ann') + "b.wav,Jazz,Cy,\n" * 20_000, "line 2: a quote is not"),
         (CLEAN + 'b.wav,"Jazz', "line 4: a quote is not closed"),
         ("PK\x03\x04\x00file,labels", "save it as CSV"),
+        ("\r\n", "the file is empty"),
     ],
     ids=lambda text: text[-30:],
 )
@@ -173,5 +174,5 @@ def test_folders_are_labels_only_if_they_look_like_labels(
         for n in range(8):
             name = folder.format(genre=genre, artist=artist, number=n % 2)
             touch(tmp_path / name, f"{genre}{artist}{n}.mp3")[0].write_bytes(content)
-    tracks = find_tracks(tmp_path, Layout(labels_from))
+    tracks = find_tracks(tmp_path, DataOptions(labels_from))
     assert (len(tracks), set(labels_of(tracks))) == (32, expected)

@@ -17,15 +17,17 @@ def hybrid(shape: Shape, *, fusion: bool, bilstm: bool) -> Classifier:
     """Bi-HybridNet, or HybridNet with `fusion` alone, or ECAPA-TDNN with neither option."""
     middle = _deep_fusion if fusion else _Res2
     blocks = [
-        Residual(_tdnn(_WIDTH, _WIDTH, 1), middle(n), _tdnn(_WIDTH, _WIDTH, 1), _Excitation())
+        Residual(
+            _tdnn(_WIDTH, _WIDTH, 1), middle(n), _tdnn(_WIDTH, _WIDTH, 1), _SqueezeExcitation()
+        )
         for n in _DILATIONS
     ]
     if bilstm:
-        blocks[-1] = Residual(*blocks[-1], Recurrent(nn.LSTM, _WIDTH, both_ways=True))
+        blocks[-1] = Residual(*blocks[-1], Recurrent(nn.LSTM, _WIDTH, bidirectional=True))
     joined = len(blocks) * _WIDTH
     return Classifier(
         _tdnn(shape.bands, _WIDTH, 5),
-        _EveryOutput(blocks),
+        _ConcatenatedBlocks(blocks),
         nn.Conv1d(joined, joined, 1),
         nn.ReLU(inplace=True),
         _AttentiveStatistics(joined),
@@ -76,7 +78,7 @@ def _deep_fusion(dilation: int) -> nn.Module:
     return nn.Sequential(*(Residual(_Fusion(dilation), damped) for _ in range(_FUSION_DEPTH)))
 
 
-class _Excitation(nn.Module):
+class _SqueezeExcitation(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.gate = nn.Sequential(
@@ -87,7 +89,7 @@ class _Excitation(nn.Module):
         return steps * self.gate(steps.mean(2))[..., None]
 
 
-class _EveryOutput(nn.ModuleList):
+class _ConcatenatedBlocks(nn.ModuleList):
     def forward(self, steps: Tensor) -> Tensor:
         return torch.cat([steps := block(steps) for block in self], 1)
 

@@ -66,14 +66,14 @@ class ColourImage(nn.Module):
 
     def forward(self, windows: Tensor) -> Tensor:
         grey = F.interpolate(windows[:, None], (IMAGE_SIZE, IMAGE_SIZE), mode="bilinear")
-        return quick_layout((grey - self.mean) / self.deviation)
+        return channels_last((grey - self.mean) / self.deviation)
 
 
 def grey_image() -> nn.Module:
-    return Apply(lambda windows: quick_layout(windows[:, None]))
+    return Apply(lambda windows: channels_last(windows[:, None]))
 
 
-def quick_layout(images: Tensor) -> Tensor:
+def channels_last(images: Tensor) -> Tensor:
     """Puts the channels last in memory, where convolutions train faster."""
     return (
         images if torch.onnx.is_in_onnx_export() else images.to(memory_format=torch.channels_last)

@@ -25,11 +25,17 @@ class Recurrent(nn.Module):
     """Recurrent layers, from (batch, inputs, steps) to (batch, `width`, steps)."""
 
     def __init__(
-        self, cell: Cell, inputs: int, *, both_ways: bool, hidden: int = _HIDDEN, layers: int = 1
+        self,
+        cell: Cell,
+        inputs: int,
+        *,
+        bidirectional: bool,
+        hidden: int = _HIDDEN,
+        layers: int = 1,
     ) -> None:
         super().__init__()
-        self.cell = cell(inputs, hidden, layers, batch_first=True, bidirectional=both_ways)
-        self.width = hidden * (1 + both_ways)
+        self.cell = cell(inputs, hidden, layers, batch_first=True, bidirectional=bidirectional)
+        self.width = hidden * (1 + bidirectional)
 
     def forward(self, steps: Tensor) -> Tensor:
         return self.cell(steps.transpose(1, 2))[0].transpose(1, 2)
@@ -46,7 +52,7 @@ class _Attention(nn.Module):
         return (steps * self.score(steps).softmax(2)).sum(2)
 
 
-class _Positions(nn.Module):
+class _PositionalEncoding(nn.Module):
     """Adds the usual sinusoids to (batch, steps, width)."""
 
     def forward(self, steps: Tensor) -> Tensor:
@@ -56,15 +62,15 @@ class _Positions(nn.Module):
 
 
 def recurrent(
-    cell: Cell, shape: Shape, *, both_ways: bool = False, attention: bool = False
+    cell: Cell, shape: Shape, *, bidirectional: bool = False, attention: bool = False
 ) -> Classifier:
-    layers = Recurrent(cell, shape.bands, both_ways=both_ways, layers=2)
+    layers = Recurrent(cell, shape.bands, bidirectional=bidirectional, layers=2)
     pooling = _Attention(layers.width) if attention else _MEAN
     return Classifier(nn.BatchNorm1d(shape.bands), layers, pooling, width=layers.width, shape=shape)
 
 
-def resnet_recurrent(cell: Cell, shape: Shape, *, both_ways: bool = False) -> Classifier:
-    layer = Recurrent(cell, 512, both_ways=both_ways)
+def resnet_recurrent(cell: Cell, shape: Shape, *, bidirectional: bool = False) -> Classifier:
+    layer = Recurrent(cell, 512, bidirectional=bidirectional)
     return Classifier(resnet_maps(shape), layer, _MEAN, width=layer.width, shape=shape)
 
 
@@ -74,7 +80,7 @@ def transformer(shape: Shape) -> Classifier:
         for _ in range(4)
     ]
     swap = Apply(lambda steps: steps.transpose(1, 2))
-    embedding = (nn.Conv1d(shape.bands, _HIDDEN, 1), swap, _Positions())
+    embedding = (nn.Conv1d(shape.bands, _HIDDEN, 1), swap, _PositionalEncoding())
     return Classifier(
         *embedding, *layers, nn.LayerNorm(_HIDDEN), swap, _MEAN, width=_HIDDEN, shape=shape
     )
@@ -85,7 +91,7 @@ def prcnn(shape: Shape) -> Classifier:
     widths = (1, 16, 32, 64, 128, 64)
     blocks = [x for pair in pairwise(widths) for x in (convolution(*pair, (3, 1)), nn.MaxPool2d(2))]
     maps = nn.Sequential(grey_image(), *blocks, Apply(lambda maps: maps.mean(3).flatten(1)))
-    gru = Recurrent(nn.GRU, shape.bands, both_ways=True, hidden=128)
+    gru = Recurrent(nn.GRU, shape.bands, bidirectional=True, hidden=128)
     steps = nn.Sequential(nn.MaxPool1d(2), nn.BatchNorm1d(shape.bands), gru, _MEAN)
     width = widths[-1] * (shape.bands // 32) + gru.width
     return Classifier(Parallel([maps, steps]), width=width, shape=shape)

@@ -9,7 +9,7 @@ from offline_train.data.cache import Cache
 from offline_train.data.clips import Clip
 from offline_train.data.folds import check_protocol, without_test
 from offline_train.data.layouts import find_tracks
-from offline_train.data.table import Layout
+from offline_train.data.table import DataOptions
 from offline_train.data.track import Track
 from offline_train.systems.default import LastLayer
 from offline_train.training.crossval import Experiment, usable_clips
@@ -21,7 +21,7 @@ OWN_SYSTEMS = ("default", "streaming")
 _DEGRADED = ("broadcast chain", "10 s, telephone band", "10 s, room microphone")
 
 
-def spelling_among(kind: str, name: str, known: Collection[str]) -> str:
+def match_name(kind: str, name: str, known: Collection[str]) -> str:
     for spelling in known:
         if spelling.casefold() == name.casefold().replace("_", "-"):
             return spelling
@@ -39,7 +39,7 @@ def system_named(name: str) -> System:
         return Streaming()
     from offline_train.papers import systems
 
-    return systems()[spelling_among("system", name, [*OWN_SYSTEMS, *systems()])]
+    return systems()[match_name("system", name, [*OWN_SYSTEMS, *systems()])]
 
 
 def experiments_of(
@@ -67,12 +67,14 @@ def experiments_of(
 
 
 def tracks_of(options: argparse.Namespace) -> list[Track]:
-    return find_tracks(options.data, Layout(*(getattr(options, x) for x in Layout._fields)))
+    return find_tracks(
+        options.data, DataOptions(*(getattr(options, x) for x in DataOptions._fields))
+    )
 
 
-def data_words(options: argparse.Namespace) -> list[str]:
+def data_arguments(options: argparse.Namespace) -> list[str]:
     """The part of the command line that `tracks_of` reads."""
-    given = {name: value for name in Layout._fields if (value := getattr(options, name))}
+    given = {name: value for name in DataOptions._fields if (value := getattr(options, name))}
     return [str(options.data), *(f"--{x.replace('_', '-')}={value}" for x, value in given.items())]
 
 

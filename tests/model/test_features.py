@@ -2,8 +2,7 @@ import librosa
 import numpy as np
 import pytest
 
-from streamgenre.features.descriptors import DESCRIPTORS
-from streamgenre.features.extract import describe, without_noise
+from streamgenre.model.features import DESCRIPTORS, denoised, extract_features
 from tests.support import audio
 
 RATE = 22_050
@@ -15,7 +14,9 @@ def tone(hertz, peak=0.5):
 
 
 def measured(name, samples):
-    return describe(samples.reshape(-1, RATE), RATE, [name], denoise=False).mean(0).squeeze()
+    return (
+        extract_features(samples.reshape(-1, RATE), RATE, [name], denoise=False).mean(0).squeeze()
+    )
 
 
 @pytest.mark.parametrize(
@@ -77,7 +78,7 @@ def test_mfccs_are_librosas_and_level_moves_only_the_first(count):
 
 def test_denoising_takes_the_noise_and_leaves_the_tones():
     clean = tone(440) + tone(3000, 0.1)
-    left = without_noise((clean + NOISE).reshape(2, RATE)).ravel() - clean
+    left = denoised((clean + NOISE).reshape(2, RATE)).ravel() - clean
     assert left.var() < NOISE.var() / 10
 
 
@@ -85,9 +86,9 @@ def test_denoising_takes_the_noise_and_leaves_the_tones():
 def test_a_second_does_not_depend_on_its_batch_and_silence_is_zeros(denoise):
     music = audio.demo_part("electronic", 1, RATE)
     seconds = np.array([music, 0 * music, 1e-4 * music, np.ones(RATE)], "f4")
-    together = describe(seconds, RATE, list(DESCRIPTORS), denoise=denoise)
+    together = extract_features(seconds, RATE, list(DESCRIPTORS), denoise=denoise)
     assert np.isfinite(together).all()
     assert not together[1].any()
     for second, row in zip(seconds[:3], together, strict=False):
-        alone = describe(second[None], RATE, list(DESCRIPTORS), denoise=denoise)
+        alone = extract_features(second[None], RATE, list(DESCRIPTORS), denoise=denoise)
         np.testing.assert_allclose(alone[0], row, rtol=1e-3, atol=1e-3)

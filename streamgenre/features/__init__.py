@@ -1,1 +1,0 @@
-"""Hand-crafted features, for the models that read them. Only these need librosa."""

@@ -96,21 +96,20 @@ def open_file(path: str | os.PathLike[str], format_names: str = "") -> InputCont
         with open(path, "rb") as file:
             if not file.peek(1):
                 raise AudioError("the file is empty")
-            if file.peek(12)[8:12] == b"WAVE":
-                options |= _WAV_OPTIONS
+            is_wav = file.peek(12)[8:12] == b"WAVE"
             is_stale = file.seekable() and formats.has_stale_length(file)
-        if is_stale:
-            options |= {"ignore_length": "1", "seekable": "0"}
+        if is_stale and not is_wav:  # only FFmpeg's WAV reader can ignore a length
+            raise AudioError(
+                "its header covers only part of its audio; repair it in an audio editor"
+            )
+        if is_wav:
+            options |= _WAV_OPTIONS | ({"ignore_length": "1", "seekable": "0"} if is_stale else {})
         # The prefix keeps a name with a colon from being read as a protocol.
-        container = av.open(f"file:{Path(path)}", container_options=options)
+        return av.open(f"file:{Path(path)}", container_options=options)
     except OSError as error:
         raise AudioError(str(error.strerror).lower()) from None
     except av.FFmpegError:
         raise AudioError("not an audio file, or too damaged to open") from None
-    if is_stale and container.format.name == "aiff":  # only the WAV reader can ignore a length
-        container.close()
-        raise AudioError("its header covers only part of its audio; repair it in an audio editor")
-    return container
 
 
 def read_bytes(chunks: Iterator[bytes]) -> Iterator[Block]:

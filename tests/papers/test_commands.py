@@ -2,6 +2,7 @@ import copy
 import json
 import re
 import shlex
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -9,8 +10,8 @@ import pytest
 
 from offline_train.papers import papers
 from offline_train.training import crossval, features
-from streamgenre import Model, classify_file
-from tests.support.music import streamgenre_train, write_library
+from streamgenre import Model, classify_file, classify_windows
+from tests.support.music import streamgenre_train, write_library, write_song
 from tests.support.needs import ROOT
 
 CALM = "<b>$calm$"
@@ -106,6 +107,44 @@ def test_reports_of_release_0_1_0_are_compared_but_not_ranked_across_data(tmp_pa
     assert streamgenre_train("compare", tmp_path, "--out", tmp_path / "a/report.json") == 2
 
 
+def test_a_run_of_release_0_1_0_is_exported(tmp_path):
+    shutil.copy(ROOT / "tests/papers/report-0.1.0.json", tmp_path / "report.json")
+    fold = shutil.copy(ROOT / "tests/formats/1/features.sgmodel", tmp_path / "fold-2.sgmodel")
+    (out := tmp_path / "models").mkdir()
+    assert streamgenre_train("export", tmp_path, "--fold", 2, "--out", out / "model") == 0
+    exported = Model(out / "model")
+    assert (exported.file.head, exported.metadata.scores["accuracy"]) == (Model(fold).file.head, 1)
+
+
+def test_the_streaming_network_is_a_system_like_any_other(data, tmp_path):
+    systems = ("--system", "streaming", "--system", "default", "--steps", 2, "--augment", "tone")
+    options = ("--protocol", "80:20", "--out", tmp_path)
+    assert streamgenre_train("crossval", data, *systems, *options) == 0
+    found = reports(tmp_path)
+    assert found["streaming-tone"]["test_parts"] == found["default-tone"]["test_parts"]
+    (folder,) = tmp_path.glob("streaming-tone-*")
+    assert streamgenre_train("export", folder, "--out", tmp_path / "model") == 0
+    tested = found["streaming-tone"]["folds"][0]["test"][0]["file"]
+    served = list(classify_windows(tested, model=Model(tmp_path / "model")))[-1].probabilities
+    scored = json.loads((folder / "fold-1.json").read_text())["probabilities"][0]
+    assert list(served.values()) == pytest.approx(scored, abs=2e-3)
+
+
+def test_evaluate_scores_the_test_split_and_notices_wrong_labels(tmp_path, capsys):
+    rows = ["file,labels,artist,split"]
+    for n in range(8):
+        part = ("classical", "electronic")[n % 2]
+        label = "reggae" if n >= 6 else part
+        rows.append(f"{write_song(tmp_path / f'{n}.wav', part, 0, 13 + n)},{label},{n},test")
+    (tmp_path / "labels.csv").write_text("\n".join([*rows, "absent.wav,jazz,9,train"]))
+    out = tmp_path / "results"
+    assert streamgenre_train("evaluate", "default", tmp_path, "--clean-only", "--out", out) == 0
+    assert "default on 8 clips (test)" in capsys.readouterr().out
+    figures = json.loads((out / "evaluation.json").read_text())["figures"]["Accuracy by genre"]
+    assert figures["classical"]["value"] > 0.9 > 0.1 > figures["reggae"]["value"]
+    assert {x.name for x in out.glob("*.png")} == {"confusion.png", "reliability.png"}
+
+
 def test_a_leaky_run_is_named_so_in_every_output(data, tmp_path, capsys):
     options = ("--system", "knn", "--augment", "S3e", "--leaky-split", "--out", tmp_path)
     for command in (
@@ -153,36 +192,12 @@ def test_test_tracks_serve_only_the_official_protocol_and_never_tuning(data, tmp
     rows = [f"{file},{file.parent.name},{splits[str(file)]}" for file in files]
     (table := tmp_path / "labels.csv").write_text("\n".join(["file,labels,split", *rows]))
     for protocol, tested in (("official", {"test"}), ("3-fold", {"train", "valid"})):
-        assert (
-            streamgenre_train(
-                "crossval",
-                table,
-                "--system",
-                "knn",
-                "--protocol",
-                protocol,
-                "--out",
-                tmp_path / protocol,
-            )
-            == 0
-        )
+        options = ("--system", "knn", "--protocol", protocol, "--out", tmp_path / protocol)
+        assert streamgenre_train("crossval", table, *options) == 0
         folds = reports(tmp_path / protocol)["knn"]["folds"]
         assert {splits[x["file"]] for fold in folds for x in fold["test"]} == tested
-    assert (
-        streamgenre_train(
-            "tune",
-            table,
-            "--system",
-            "mk-nn",
-            "--protocol",
-            "official",
-            "--iterations",
-            3,
-            "--out",
-            tmp_path / "t",
-        )
-        == 0
-    )
+    options = ("--system", "mk-nn", "--protocol", "official", "--iterations", 3)
+    assert streamgenre_train("tune", table, *options, "--out", tmp_path / "t") == 0
     assert len(list(tmp_path.glob("t/cache/features/*.npy"))) == 18
     candidates = json.loads((tmp_path / "t/tune-mk-nn/tuning.json").read_text())["candidates"]
     assert len(candidates) > 6

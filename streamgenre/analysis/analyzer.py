@@ -33,7 +33,6 @@ class Analyzer:
     def __init__(self, model: Model, *, keep_audio: bool = False) -> None:
         self._keep_audio = keep_audio
         self.end_seconds = 0
-        self.bad_windows = 0
         self.heard_seconds = 0
         self.change_model(model)
 
@@ -71,8 +70,6 @@ def analyse(analyzers: Sequence[Analyzer], seconds: Sequence[list[Block]]) -> li
             analyzer.heard_seconds += 1
             if usable:
                 found.append(Window(analyzer.end_seconds, analyzer.heard_seconds, *values))  # type: ignore[arg-type]
-            else:
-                analyzer.bad_windows += 1
     return windows
 
 

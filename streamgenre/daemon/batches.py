@@ -1,10 +1,11 @@
 """Analyses the sources that are ready, in batches, and on several cores when there are many."""
 
+import contextlib
 import os
 import time
-from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 
 from streamgenre.analysis.analyzer import SECONDS_PER_CALL, analyse
 from streamgenre.analysis.window import Window
@@ -13,42 +14,44 @@ from streamgenre.daemon.monitor import Monitor
 from streamgenre.model.providers import CUDA
 
 _GPU_SECONDS_PER_CALL = 512
+_MAX_SOURCES_WITHOUT_WORKERS = 4
 _MAX_WORKERS = 3  # the loop, which publishes under Python's global lock, keeps up with no more
 
-Batch = dict[Monitor, list[Block]]
-Results = dict[Monitor, list[Window]]
+type Batch = dict[Monitor, list[Block]]
+type Results = dict[Monitor, list[Window]]
 
 
 class BatchAnalyser:
-    """Workers resample and run the model, which needs little of Python's global lock.
+    """Runs the model in worker threads, while the daemon's loop publishes and gathers more audio.
 
-    Publishing stays in the calling thread. A few sources are analysed there too, and start no
-    worker.
+    Resampling and ONNX Runtime release Python's global lock, so the workers use other cores. A few
+    sources are analysed in the loop itself, and start no thread.
     """
 
-    def __init__(self, on_duration: Callable[[float], None], stopping: Callable[[], bool]) -> None:
-        self._on_duration, self._stopping = on_duration, stopping
-        self._workers = min(_MAX_WORKERS, len(os.sched_getaffinity(0)))
-        self._pool = ThreadPoolExecutor(self._workers, "analysis")
+    def __init__(self, on_duration: Callable[[float], None]) -> None:
+        self._on_duration = on_duration
+        self._pool = ThreadPoolExecutor(min(_MAX_WORKERS, os.process_cpu_count() or 1), "analysis")
+        self._running: set[Future[Results]] = set()
 
-    def run(self, ready: Sequence[Monitor], provider: str) -> None:
-        """Analyse and publish what waits. No monitor may be listed twice."""
+    @property
+    def busy(self) -> bool:
+        return bool(self._running)
+
+    def submit(self, ready: Sequence[Monitor], provider: str) -> None:
+        """Start analysing the audio that these monitors have waiting."""
         limit = _GPU_SECONDS_PER_CALL if provider == CUDA else SECONDS_PER_CALL
-        batches = _batches((x for x in ready if not self._stopping()), limit)
-        in_parallel = len(ready) > limit and self._workers > 1
-        for results in self._in_workers(batches) if in_parallel else map(self._analyse, batches):
-            for monitor, windows in results.items():
-                monitor.publish(windows)
+        for batch in _batches(ready, limit):
+            if self.busy or len(ready) > _MAX_SOURCES_WITHOUT_WORKERS:
+                self._running.add(self._pool.submit(self._analyse, batch))
+            else:
+                _publish(self._analyse(batch))
 
-    def _in_workers(self, batches: Iterable[Batch]) -> Iterator[Results]:
-        """Like the executor's `map`, but it takes audio only just ahead of the workers."""
-        running: deque[Future[Results]] = deque()
-        for batch in batches:
-            running.append(self._pool.submit(self._analyse, batch))
-            if len(running) > self._workers:
-                yield running.popleft().result()
-        while running:
-            yield running.popleft().result()
+    def publish_finished(self, timeout: float | None) -> None:
+        """Publish batches as the workers finish them, until none is left or `timeout` is over."""
+        with contextlib.suppress(TimeoutError):
+            for future in as_completed(self._running, timeout):
+                self._running.remove(future)
+                _publish(future.result())
 
     def _analyse(self, batch: Batch) -> Results:
         started = time.perf_counter()
@@ -57,7 +60,12 @@ class BatchAnalyser:
         return dict(zip(batch, windows, strict=True))
 
 
-def _batches(ready: Iterable[Monitor], limit: int) -> Iterator[Batch]:
+def _publish(results: Results) -> None:
+    for monitor, windows in results.items():
+        monitor.publish(windows)
+
+
+def _batches(ready: Sequence[Monitor], limit: int) -> Iterator[Batch]:
     """Group sources that have equally many seconds waiting, up to `limit` seconds in all."""
     by_length: defaultdict[int, Batch] = defaultdict(dict)
     for monitor in ready:

@@ -27,7 +27,7 @@ _REPEAT_LOG_SECONDS = 600
 
 
 class Monitor:
-    """Every method runs in the daemon's loop, and none may block."""
+    """Turns one source's audio into its outputs. It runs in the daemon's loop, and never blocks."""
 
     def __init__(
         self,
@@ -68,11 +68,16 @@ class Monitor:
 
     @property
     def finished(self) -> bool:
-        return self.feed.ended and not self.feed.waiting
+        return self.feed.ended and not self._has_audio
+
+    @property
+    def _has_audio(self) -> bool:
+        return bool(self._taken or self.feed.waiting)
 
     def take_seconds(self) -> list[Block]:
-        """The audio to analyse next. Its windows must then be given to `publish`."""
-        self._taken = []
+        """The audio to analyse next. There is no more until its windows are given to `publish`."""
+        if self._taken:
+            return []
         while len(self._taken) < SECONDS_PER_CALL and (taken := self.feed.take()):
             second, _, dropped = taken
             if dropped:
@@ -80,8 +85,6 @@ class Monitor:
                 self._ring_dropped_samples += dropped * second.sample_rate
                 self._warn("the analysis is behind, so old audio is dropped")
             self._taken.append(taken)
-        if len(self._taken) == SECONDS_PER_CALL:  # more may be waiting
-            self._wake()
         if self._taken:
             self._heard_at = time.monotonic()
             self.status.up, self._lost = True, False
@@ -91,6 +94,7 @@ class Monitor:
         # A second has no window if the model's output for it was not a number.
         by_end = {window.end_seconds: window for window in windows}
         taken, self._taken = self._taken, []
+        self.status.bad_values += len(taken) - len(windows)
         first_end = self.analyzer.end_seconds - len(taken) + 1
         clock_offset = time.time() - time.monotonic()
         for end, (second, captured, dropped) in enumerate(taken, first_end):
@@ -102,21 +106,21 @@ class Monitor:
             if window and estimate:
                 allowed = self._schedule.allowed(timestamp)
                 self._report(self._alarms.update(window, estimate, allowed), timestamp)
+        if self.feed.waiting:
+            self._wake()
 
     def check(self) -> None:
         """Called about once a second, whether or not audio comes."""
         feed, status, now = self.feed, self.status, time.time()
         status.dropped_samples = self._ring_dropped_samples + feed.overflow_samples
         status.reopenings = feed.reopenings
-        status.bad_values += self.analyzer.bad_windows
-        self.analyzer.bad_windows = 0
         if problem := feed.problem:
             self._warn(problem)
         if not self._retired and self.finished and not (feed.live or problem):
             self._retired = True  # a file's end is no outage
             self.close("the file has ended")
             self._airtime.end()
-        overdue = time.monotonic() - self._heard_at > UNAVAILABLE_SECONDS and not feed.waiting
+        overdue = time.monotonic() - self._heard_at > UNAVAILABLE_SECONDS and not self._has_audio
         if not self._lost and (overdue or (problem and not status.up)):
             self._lose(problem or ("it has ended" if feed.ended else "it delivers no audio"))
         if self._lost:

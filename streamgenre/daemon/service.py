@@ -3,7 +3,6 @@
 Nothing in the loop may block. At a reload, the loader thread opens files, models and devices.
 """
 
-import contextlib
 import ctypes
 import gc
 import logging
@@ -28,8 +27,8 @@ log = logging.getLogger(__name__)
 
 _CHECK_SECONDS = 0.9
 _TRIM_SECONDS = 10
-# Many sources are cheaper in batches, so the loop waits up to 40 ms for more to be ready.
-_BATCH_WAIT_SECONDS_PER_SOURCE, _MAX_BATCH_WAIT_SECONDS = 0.00025, 0.04
+# Many sources are cheaper in batches, so the loop waits up to 30 ms for more to be ready.
+_BATCH_WAIT_SECONDS_PER_SOURCE, _MAX_BATCH_WAIT_SECONDS = 0.00025, 0.03
 _FIXED_UNTIL_RESTART = (
     "node", "broker", "mqtt", "metrics", "state_dir", "home_assistant", "home_assistant_prefix",
 )  # fmt: skip
@@ -62,9 +61,7 @@ class Daemon:
         # Unlike an Event, this queue is safe in a signal handler and in a sound card's callback.
         self._woken: queue.SimpleQueue[Monitor | None] = queue.SimpleQueue()
         self._stop_asked = self._reload_asked = False
-        self._batches = BatchAnalyser(
-            self._outputs.metrics.inference.observe, stopping=lambda: self._stop_asked
-        )
+        self._batches = BatchAnalyser(self._outputs.metrics.inference.observe)
         self._loader = ThreadPoolExecutor(1, "loader")
         self._loading: Future[RuntimeConfig] | None = None
 
@@ -107,7 +104,7 @@ class Daemon:
         while not (self._stop_asked or self._json_reader_gone):
             # The slack lets the checks share the audio's wake-up.
             ready = self._wait(max(0, next_check + interval / 4 - time.monotonic()))
-            self._batches.run(ready, self._config.model.provider)
+            self._batches.submit(ready, self._config.model.provider)
             self._advance_reload()
             monitors = self._monitors.values()
             ended = all(monitor.finished for monitor in monitors)
@@ -124,12 +121,17 @@ class Daemon:
                 return
 
     def _wait(self, timeout: float) -> list[Monitor]:
-        woken = []
-        with contextlib.suppress(queue.Empty):
-            woken.append(self._woken.get(timeout=timeout))
-            if others := len(self._monitors) - 1:
-                time.sleep(min(_MAX_BATCH_WAIT_SECONDS, others * _BATCH_WAIT_SECONDS_PER_SOURCE))
-            woken += [self._woken.get_nowait() for _ in range(self._woken.qsize())]
+        """Gather the monitors that have audio. Meanwhile, publish what the workers finish."""
+        try:
+            woken = [] if self._batches.busy else [self._woken.get(timeout=timeout)]
+        except queue.Empty:
+            return []
+        if others := len(self._monitors) - 1:
+            wait = min(_MAX_BATCH_WAIT_SECONDS, others * _BATCH_WAIT_SECONDS_PER_SOURCE)
+            deadline = time.monotonic() + wait
+            self._batches.publish_finished(wait)
+            time.sleep(max(0, deadline - time.monotonic()))
+        woken += [self._woken.get_nowait() for _ in range(self._woken.qsize())]
         return [x for x in dict.fromkeys(woken) if x and not x.feed.stopped.is_set()]
 
     def _advance_reload(self) -> None:
@@ -172,6 +174,7 @@ class Daemon:
 
     def _apply(self, config: RuntimeConfig) -> list[Monitor]:
         """Switch to `config`. Returns the monitors whose sources have yet to be opened."""
+        self._batches.publish_finished(None)  # no worker may see its model change
         log.info("model %r on %s", config.model.metadata.name, config.model.provider)
         self._config = config
         wanted = {source.name: source for source in config.settings.sources}

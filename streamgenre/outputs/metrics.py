@@ -1,8 +1,10 @@
 """Prometheus metrics. Series are made at each scrape, so none outlives its source or genre."""
 
 import errno
-from collections.abc import Callable, Iterator, Sequence
+import functools
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
+from wsgiref.types import StartResponse
 
 import prometheus_client as prometheus
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, InfoMetricFamily, Metric
@@ -64,9 +66,16 @@ class Metrics(Collector):
             raise ConfigError(
                 f"metrics: cannot listen on {host}:{port}: {cause}; name another with --metrics"
             ) from None
+        server.set_app(self._respond)
         return server.server_port
 
+    def text(self) -> bytes:
+        now = self._snapshot()
+        lines = _source_lines(now.sources, (*now.model.genres, UNKNOWN, NO_GENRE))
+        return prometheus.generate_latest(self.registry) + "".join(lines).encode()
+
     def collect(self) -> Iterator[Metric]:
+        """The series of the daemon as a whole."""
         now = self._snapshot()
         metadata = now.model.metadata
         about = {"name": metadata.name, "provider": now.model.provider, "version": __version__}
@@ -92,12 +101,10 @@ class Metrics(Collector):
             for target in now.targets:
                 family.add_metric([target.name], getattr(target, name))
             yield family
-        for name, meaning in _COUNTERS.items():
-            counter = CounterMetricFamily(f"streamgenre_{name}", meaning, labels=["source"])
-            for source in now.sources:
-                counter.add_metric([source.name], getattr(source, name))
-            yield counter
-        yield from _source_gauges(now.sources, (*metadata.genres, UNKNOWN, NO_GENRE))
+
+    def _respond(self, _: object, start_response: StartResponse) -> list[bytes]:
+        start_response("200 OK", [("Content-Type", prometheus.CONTENT_TYPE_PLAIN_0_0_4)])
+        return [self.text()]
 
     def _histogram(self, name: str, meaning: str) -> prometheus.Histogram:
         return prometheus.Histogram(
@@ -109,31 +116,50 @@ def _gauge(name: str, meaning: str, value: float) -> GaugeMetricFamily:
     return GaugeMetricFamily(f"streamgenre_{name}", meaning, value)
 
 
-def _source_gauges(
-    sources: Sequence[SourceStatus], genres: tuple[str, ...]
-) -> list[GaugeMetricFamily]:
-    def family(name: str, meaning: str, *labels: str) -> GaugeMetricFamily:
-        return GaugeMetricFamily(f"streamgenre_{name}", meaning, labels=["source", *labels])
+def _source_lines(sources: Sequence[SourceStatus], genres: tuple[str, ...]) -> Iterator[str]:
+    """The sources' series, in Prometheus's text format.
 
-    up = family("source_up", "1 while the source delivers audio.")
-    state = family("state", "1 for the published state.", "state")
-    genre = family("genre", "1 for the published genre.", "genre")
-    alarm = family("alarm", "1 while the alarm is raised.", "kind")
-    level = family("level_dbfs", "RMS level of the last second.")
-    probability = family("genre_probability", "Smoothed probability.", "genre")
-    for source in sources:
-        name, estimate = source.name, source.estimate
-        up.add_metric([name], source.up)
-        for gauge, choices, chosen in (
-            (state, ALL_STATES, source.state),
-            (genre, genres, source.genre),
-        ):
-            for choice in choices:
-                gauge.add_metric([name, choice], choice == chosen)
-        for kind, active in source.alarms.items():
-            alarm.add_metric([name, kind], active)
-        if estimate:
-            level.add_metric([name], estimate.level_dbfs)
-            for choice, value in estimate.probabilities.items():
-                probability.add_metric([name, choice], value)
-    return [up, state, genre, alarm, level, probability]
+    The client library takes ten times as long, in which it holds up the analysis of every source.
+    """
+    named = [(f"source={_quoted(source.name)}", source) for source in sources]
+    heard = [(name, source.estimate) for name, source in named if source.estimate]
+    shown = [(name, source.state, source.genre) for name, source in named]
+
+    def family(name: str, meaning: str, series: Iterable[tuple[str, float]]) -> Iterator[str]:
+        kind = "counter" if name.endswith("_total") else "gauge"
+        yield f"# HELP streamgenre_{name} {meaning}\n# TYPE streamgenre_{name} {kind}\n"
+        yield from (f"streamgenre_{name}{{{labels}}} {float(x)}\n" for labels, x in series)
+
+    for field, meaning in _COUNTERS.items():
+        yield from family(f"{field}_total", meaning, ((n, getattr(x, field)) for n, x in named))
+    yield from family(
+        "source_up", "1 while the source delivers audio.", ((n, x.up) for n, x in named)
+    )
+    yield from family(
+        "state",
+        "1 for the published state.",
+        ((f'{n},state="{x}"', x == state) for n, state, _ in shown for x in ALL_STATES),
+    )
+    yield from family(
+        "genre",
+        "1 for the published genre.",
+        ((f"genre={_quoted(x)},{n}", x == genre) for n, _, genre in shown for x in genres),
+    )
+    yield from family(
+        "alarm",
+        "1 while the alarm is raised.",
+        ((f'kind="{kind}",{n}', on) for n, x in named for kind, on in x.alarms.items()),
+    )
+    yield from family(
+        "level_dbfs", "RMS level of the last second.", ((n, x.level_dbfs) for n, x in heard)
+    )
+    yield from family(
+        "genre_probability",
+        "Smoothed probability.",
+        ((f"genre={_quoted(g)},{n}", p) for n, x in heard for g, p in x.probabilities.items()),
+    )
+
+
+@functools.lru_cache(4096)
+def _quoted(label: str) -> str:
+    return '"' + label.replace("\\", r"\\").replace('"', r"\"").replace("\n", r"\n") + '"'

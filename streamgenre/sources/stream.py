@@ -26,7 +26,9 @@ _WAIT_FOR_ROOM_SECONDS = 0.8  # under a second, so that waiting never builds a b
 _FAST_RING_SECONDS = 4
 _PACE = 1.002  # above any real clock's error, so that pacing never builds a backlog
 _HLS_BURST_SECONDS = 3  # the rest of a segment is played out while the next is made
-_REST_SECONDS = 0.8
+_STEADY_SECONDS = 0.5  # a second that takes longer than this to arrive is no part of a burst
+_BACKLOG_SECONDS = 0.02  # one that is complete this soon after a rest was already waiting
+_REST_SECONDS, _MAX_REST_PERIOD = 0.93, 1.01
 _MAX_ADDRESSES = 20
 _MAX_UNDECODED_SECONDS = 10
 
@@ -127,13 +129,12 @@ class Stream:
 
     def _deliver(self, blocks: Iterator[Block], max_burst: int, *, numbered: bool = False) -> None:
         """Put one connection's live seconds into the feed. `numbered` audio cannot be a replay."""
-        self._waiting_since = self._rest_until = since = time.monotonic()
+        self._waiting_since = since = time.monotonic()
+        self._rest_until = 0.0
         try:
             for second in SecondCutter().cut(blocks):
                 now, self._waiting_since = time.monotonic(), None
-                # In a steady stream the next second is a second away. Letting the kernel gather
-                # most of it saves two wake-ups in three.
-                self._rest_until = now + _REST_SECONDS if now - since > _REST_SECONDS else 0
+                self._rest_until = self._next_read(now, now - since)
                 if numbered or self._fast or self._replays.accept(second, now - since):
                     self._put(second, max_burst)
                 if self._feed.stopped.is_set():
@@ -142,6 +143,16 @@ class Stream:
         finally:
             if self._replays.end_connection():
                 raise AudioError(REPLAYING)
+
+    def _next_read(self, now: float, waited_seconds: float) -> float:
+        """When to read from the server again, after a second that was complete at `now`.
+
+        Letting the kernel gather most of a steady stream's next second saves most wake-ups. A
+        second that was late does not delay the one after it.
+        """
+        if waited_seconds < _STEADY_SECONDS or now < self._rest_until + _BACKLOG_SECONDS:
+            return 0
+        return min(now + _REST_SECONDS, (self._rest_until or now) + _MAX_REST_PERIOD)
 
     def _put(self, second: Block, max_burst: int) -> None:
         feed, now = self._feed, time.monotonic()

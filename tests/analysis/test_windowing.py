@@ -64,7 +64,7 @@ def test_each_second_is_encoded_once_and_a_window_is_the_last_twelve(monkeypatch
     assert np.array_equal(np.concatenate(judged), [padded[n : n + 12] for n in range(18)])
 
 
-def test_outputs_that_are_not_numbers_are_dropped_and_counted(monkeypatch):
+def test_outputs_that_are_not_numbers_are_dropped(monkeypatch):
     model = Model()
     judge = model.graphs[0].judge
     monkeypatch.setattr(
@@ -74,7 +74,6 @@ def test_outputs_that_are_not_numbers_are_dropped_and_counted(monkeypatch):
     assert [
         x.end_seconds for x in analyzer.windows(seconds_of(demo_part("speech", 3, 16_000)))
     ] == [1, 3]
-    assert analyzer.bad_windows == 1
 
 
 def test_integer_and_stereo_samples_are_the_same_audio(model):

@@ -4,17 +4,21 @@ import os
 import statistics
 import sys
 import time
+from functools import partial
 from importlib import import_module
+from itertools import islice
 
 import numpy as np
+import soxr
 
 from benchmarks.material import cost, joined_wav, show
 from streamgenre.audio.decode import read_file
 from tests.support.audio import ffmpeg
 from tests.support.commands import STREAMGENRE
 
-LONG_SECONDS, SHORT_SECONDS, PEER_SECONDS = 1800, 30, 90
-ROUNDS = 5
+RATE = 32_000
+LONG_SECONDS, SHORT_SECONDS, PEER_SECONDS = 1800, 30, 120
+ROUNDS = 3
 MP3_FILES = 200
 DECODE_ONLY = """
 import av, multiprocessing, pathlib, sys
@@ -27,18 +31,23 @@ with multiprocessing.get_context("fork").Pool() as pool:
 
 
 def against_the_peers(tracks, folder, peers_folder):
-    """In alternating rounds, so that a change in the machine's speed meets all alike."""
-    long = joined_wav(tracks, LONG_SECONDS, 16_000, folder / "long.wav")
-    short = joined_wav(tracks, SHORT_SECONDS, 16_000, folder / "short.wav")
-    samples = np.concatenate([block.samples[0] for block in read_file(long)])[
-        : PEER_SECONDS * 16_000
-    ]
+    """Time `classify` and the peers in turns, so that the machine's changes affect all alike.
+
+    Our time includes reading and resampling the file. The peers are given samples at their rate.
+    """
+    long = joined_wav(tracks, LONG_SECONDS, RATE, folder / "long.wav")
+    short = joined_wav(tracks, SHORT_SECONDS, RATE, folder / "short.wav")
+    samples = np.concatenate([x.samples[0] for x in islice(read_file(long), PEER_SECONDS)])
+    at_16_khz = soxr.resample(samples, RATE, 16_000)
     peers = {}
     if peers_folder:
         sys.path.append(str(peers_folder))
+        module = import_module("peers")
         peers = {
-            "musicnn": import_module("peers").Musicnn(),
-            "YAMNet": import_module("peers").Yamnet(),
+            "mn04, an answer each second": partial(module.Mn04(hop_seconds=1), samples),
+            "mn04, an answer every 12 s": partial(module.Mn04(hop_seconds=12), samples),
+            "musicnn": partial(module.Musicnn(), at_16_khz),
+            "YAMNet": partial(module.Yamnet(), at_16_khz),
         }
     times = {name: [] for name in ("classify", *peers)}
     for _ in range(ROUNDS):
@@ -48,7 +57,7 @@ def against_the_peers(tracks, folder, peers_folder):
         times["classify"].append((whole - start_up) / (LONG_SECONDS - SHORT_SECONDS))
         for name, peer in peers.items():
             start = time.thread_time()
-            peer(samples)
+            peer()
             times[name].append((time.thread_time() - start) / PEER_SECONDS)
     ours = statistics.median(times.pop("classify"))
     show("classify, CPU per audio second", f"{1e3 * ours:.2f} ms")

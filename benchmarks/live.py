@@ -1,7 +1,10 @@
 """Measures the daemon in real time, on one sound card and on many streams."""
 
 import contextlib
+import itertools
 import json
+import math
+import threading
 import time
 from datetime import datetime
 
@@ -37,19 +40,43 @@ class Rig(contextlib.ExitStack):
         time.sleep(SETTLE_SECONDS)
         process, first = psutil.Process(self.daemon.process.pid), len(self.heard.messages)
         process.cpu_percent()
-        started, analysis_seconds = time.monotonic(), _analysis_seconds(process)
         for _ in range(seconds // 15):
             self.daemon.metrics_text()
             time.sleep(15)
-        analysis_seconds = _analysis_seconds(process) - analysis_seconds
-        self.analysis_percent = 100 * analysis_seconds / (time.monotonic() - started)
         cpu, mib = process.cpu_percent(), process.memory_info().rss / 2**20
         return cpu, mib, [(json.loads(x[1]), x[3]) for x in self.heard.messages[first:]]
 
 
-def _analysis_seconds(process):
-    """CPU time of the main thread, which analyses every source and so limits their number."""
-    return next(x.user_time + x.system_time for x in process.threads() if x.id == process.pid)
+class Stations(WebServer):
+    """Sends each listener a tenth of a second every 100 ms, out of step with the others.
+
+    One thread serves them all, because the server shares the daemon's cores.
+    """
+
+    def __init__(self, mp3, count):
+        super().__init__(self._accept)
+        self.sources = [f"{n}={self.url}/{n}" for n in range(count)]
+        self.started = {}  # the time at which each source's audio begins
+        self._mp3, self._zero, self._listeners = mp3, time.time(), [[] for _ in range(10)]
+        threading.Thread(target=self._send, daemon=True).start()
+
+    def _accept(self, request):
+        name = request.path[1:]
+        request.begin(content_type="audio/mpeg")
+        tick = 100 * math.ceil(time.time() - self._zero) + 100 * int(name) // len(self.sources)
+        self.started[name] = self._zero + tick / 100
+        self._listeners[tick % 10].append((request.connection, tick))
+        request.hang()
+
+    def _send(self):
+        size = MP3_BYTES_PER_SECOND // 10
+        for tick in itertools.count():
+            if self.closed.wait(max(0, self._zero + tick / 100 - time.time())):
+                return
+            for connection, first_tick in self._listeners[tick % 10]:
+                if (end := (tick - first_tick) // 10 * size) > 0:
+                    with contextlib.suppress(OSError):
+                        connection.send(self._mp3[end - size : end])
 
 
 def one_card(tracks, folder):
@@ -71,37 +98,20 @@ def many_streams(tracks, folder, counts):
     mono = joined_wav(tracks, 120, 44_100, folder / "mono.wav")
     bare = ("-write_xing", 0, "-id3v2_version", 0)
     mp3 = ffmpeg("-i", mono, "-ac", 2, "-b:a", "128k", *bare, folder / "stream.mp3").read_bytes()
-    first = None
     for count in counts:
-        started = {}
-
-        def respond(request, started=started, count=count):
-            name = request.path[1:]
-            time.sleep(int(name) / count)  # stations are not in step
-            request.begin(content_type="audio/mpeg")
-            started[name] = time.time()
-            request.pace(mp3, MP3_BYTES_PER_SECOND, burst_seconds=0)
-
-        server = WebServer(respond)
-        sources = [f"{n}={server.url}/{n}" for n in range(count)]
-        with contextlib.closing(server), Rig(folder, sources) as rig:
+        (own := folder / f"streams-{count}").mkdir()
+        with (
+            contextlib.closing(Stations(mp3, count)) as stations,
+            Rig(own, stations.sources) as rig,
+        ):
             cpu, mib, estimates = rig.watch(STREAM_SECONDS)
             dropped = rig.daemon.metric("dropped_samples_total")
             reopened = rig.daemon.metric("reopenings_total")
-        slow = 1e3 * np.percentile(
-            [t - started[x["source"]] - x["end_seconds"] for x, t in estimates], 99
-        )
-        first_count, first_mib = first = first or (count, mib)
-        memory = (
-            f"{(mib - first_mib) / (count - first_count):.1f} MiB more each"
-            if count > first_count
-            else f"{mib:.0f} MiB"
-        )
-        losses = f"{dropped:.0f} dropped, {reopened:.0f} reopened"
+        delays = [t - stations.started[x["source"]] - x["end_seconds"] for x, t in estimates]
+        median, slow = 1e3 * np.percentile(delays, (50, 99))
         show(
-            f"{count} MP3 streams", f"{cpu:.1f} % of a core, p99 {slow:.0f} ms, {losses}, {memory}"
+            f"{count} MP3 streams",
+            f"{cpu:.1f} % of a core, {mib:.0f} MiB, median {median:.0f} ms, p99 {slow:.0f} ms",
         )
-        show(
-            "  CPU per audio second",
-            f"{10 * cpu / count:.2f} ms; analysis thread {rig.analysis_percent:.0f} % of a core",
-        )
+        heard = len({x["source"] for x, _ in estimates})
+        show("  losses", f"{heard} heard, {dropped:.0f} samples dropped, {reopened:.0f} reopened")

@@ -45,7 +45,10 @@ class AlarmChange(NamedTuple):
 
 
 class Alarms:
-    """Give it every window of an `Analyzer` that keeps its audio. `settings` may be replaced."""
+    """Holds the state of one source's alarms.
+
+    Give it every window of an `Analyzer` that keeps its audio. `settings` may be replaced.
+    """
 
     def __init__(self, settings: AlarmSettings) -> None:
         self.settings = settings
@@ -57,7 +60,7 @@ class Alarms:
         self, window: Window, estimate: Estimate, allowed: frozenset[str] | None
     ) -> list[AlarmChange]:
         """Take the next second. `allowed` is the format's genres, or None for any."""
-        changes = self._judge(self._measure(window, estimate))
+        changes = self._run_checks(self._measure(window, estimate))
         self._heard_seconds += 1
         if self._heard_seconds >= self.settings.clear_seconds:
             changes += self.set(SOURCE_LOST, False, _NORMAL)
@@ -92,7 +95,7 @@ class Alarms:
         self._programme_alarm = ""
         self._raised_at_dbfs = 0.0
 
-    def _measure(self, window: Window, estimate: Estimate) -> faults.Second:
+    def _measure(self, window: Window, estimate: Estimate) -> faults.Measurements:
         levels = window.levels
         mono = levels.audio
         assert mono is not None, "alarms need Analyzer(keep_audio=True)"
@@ -102,7 +105,7 @@ class Alarms:
         repeating = self._loops.update(mono, lenient=stuck)
         tone_after = min(_TONE_CHECK_SECONDS, self.settings.stuck_seconds)
         tone = not stuck and repeating >= tone_after and self._loops.is_steady()
-        return faults.Second(
+        return faults.Measurements(
             levels=levels,
             frames_dbfs=_frame_levels(mono),
             dead=levels.dbfs < self.settings.dead_air_dbfs,
@@ -112,7 +115,7 @@ class Alarms:
             usual_dbfs=self._usual.dbfs,
         )
 
-    def _judge(self, second: faults.Second) -> list[AlarmChange]:
+    def _run_checks(self, second: faults.Measurements) -> list[AlarmChange]:
         dbfs = second.levels.dbfs
         if not (self._programme_alarm or second.dead or second.noise or second.low):
             self._usual.add(dbfs)
@@ -130,7 +133,7 @@ class Alarms:
                 changes += self._clear(kind, _NORMAL)
         return changes
 
-    def _raise(self, kind: str, message: str, second: faults.Second) -> list[AlarmChange]:
+    def _raise(self, kind: str, message: str, second: faults.Measurements) -> list[AlarmChange]:
         replaced = []
         if kind in _PROGRAMME_CHECKS:
             if standing := self._programme_alarm:

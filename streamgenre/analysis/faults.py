@@ -1,4 +1,4 @@
-"""One check for each fault in a source's audio: when it has begun, and when it is over.
+"""Detects each kind of fault in a source's audio: when it has begun, and when it is over.
 
 A check judges the share of a sliding window, so that a click does not hide a silence, and it
 needs better evidence to end a fault than the lack of a reason to start one.
@@ -21,7 +21,7 @@ _LOW_DB = 12  # a second this far under the usual level is low
 _CLEARLY_DB = 10  # the margin around the threshold of dead air
 
 
-class Second(NamedTuple):
+class Measurements(NamedTuple):
     """What the checks know of one second."""
 
     levels: Levels
@@ -38,7 +38,7 @@ class Second(NamedTuple):
 
     @property
     def moving(self) -> bool:
-        """Unlike that of hiss or silence, a programme's level moves within a second."""
+        """Whether the level varies within the second, as a programme's does and hiss's does not."""
         return max(self.frames_dbfs) - min(self.frames_dbfs) > 8
 
 
@@ -59,7 +59,7 @@ class UsualLevel:
                 self.dbfs = median(self._blocks)
 
 
-class _Series:
+class _RollingSums:
     """One value a second, with sums over the latest seconds. Before the first, all count as 0."""
 
     def __init__(self) -> None:
@@ -80,11 +80,11 @@ class _Series:
         return [later - earlier for earlier, later in pairwise(self._totals[-seconds - 1 :])]
 
 
-class _Count:
+class _FaultCounter:
     """Counts a fault's seconds, of which one in five may be missing."""
 
     def __init__(self) -> None:
-        self._series = _Series()
+        self._series = _RollingSums()
 
     def reaches(self, faulty: bool, needed: int) -> bool:
         span = needed + needed // 4
@@ -92,35 +92,35 @@ class _Count:
         return self._series.sum(span) >= needed
 
 
-class _Recovery:
-    """Tells the end of a fault from its let-ups: the longer those were, the longer it waits."""
+class _Hysteresis:
+    """Delays an alarm's clearing: the longer the breaks in its fault were, the longer it waits."""
 
-    _LONGEST_LET_UP, _MEMORY_SECONDS = 15, 60
+    _LONGEST_BREAK, _MEMORY_SECONDS = 15, 60
 
     def __init__(self) -> None:
-        self._good_seconds = self._LONGEST_LET_UP + 1
-        self._let_up = self._age = 0
+        self._good_seconds = self._LONGEST_BREAK + 1
+        self._break_seconds = self._age = 0
 
     def add(self, faulty: bool) -> None:
         self._age += 1
         if not faulty:
             self._good_seconds += 1
             return
-        if self._good_seconds > self._LONGEST_LET_UP:
-            self._let_up = 0
-        elif self._good_seconds >= self._let_up or self._age > self._MEMORY_SECONDS:
-            self._let_up, self._age = self._good_seconds, 0
+        if self._good_seconds > self._LONGEST_BREAK:
+            self._break_seconds = 0
+        elif self._good_seconds >= self._break_seconds or self._age > self._MEMORY_SECONDS:
+            self._break_seconds, self._age = self._good_seconds, 0
         self._good_seconds = 0
 
-    def lasts(self, clear_seconds: int) -> bool:
-        return self._good_seconds >= clear_seconds + 2 * self._let_up
+    def allows_clearing(self, clear_seconds: int) -> bool:
+        return self._good_seconds >= clear_seconds + 2 * self._break_seconds
 
 
 class Check(ABC):
     """Watches one source for one fault. After an alarm has cleared, a new check takes over."""
 
     @abstractmethod
-    def update(self, second: Second, settings: AlarmSettings, standing: bool) -> str:
+    def update(self, second: Measurements, settings: AlarmSettings, standing: bool) -> str:
         """Describe the fault if its alarm should stand now, or else return an empty string."""
 
 
@@ -128,11 +128,11 @@ class DeadAir(Check):
     """Unbroken silence, or silence for three quarters of three times as long."""
 
     def __init__(self) -> None:
-        self._silence = _Series()
-        self._recovery = _Recovery()
+        self._silence = _RollingSums()
+        self._hysteresis = _Hysteresis()
         self._faint_programme = False
 
-    def update(self, second: Second, settings: AlarmSettings, standing: bool) -> str:
+    def update(self, second: Measurements, settings: AlarmSettings, standing: bool) -> str:
         floor, needed = settings.dead_air_dbfs, settings.dead_air_seconds
         frames, dbfs = second.frames_dbfs, second.levels.dbfs
         share = 1.0
@@ -146,12 +146,12 @@ class DeadAir(Check):
         message = f"under {floor:g} dBFS for"
         if standing:
             hovering = dbfs < floor + _CLEARLY_DB and (second.noise or second.low)
-            self._recovery.add(share > 0.5 or hovering or (self._faint_programme and second.low))
-            return "" if self._recovery.lasts(settings.clear_seconds) else message
-        self._recovery.add(share > 0.5)
+            self._hysteresis.add(share > 0.5 or hovering or (self._faint_programme and second.low))
+            return "" if self._hysteresis.allows_clearing(settings.clear_seconds) else message
+        self._hysteresis.add(share > 0.5)
         if second.dead and self._silence.sum(needed) > needed - 0.3:
-            self._recovery = _Recovery()
-            self._recovery.add(True)
+            self._hysteresis = _Hysteresis()
+            self._hysteresis.add(True)
             return f"{message} {needed} s"
         if share > 0.5 and self._silence.mean(3 * needed) >= 0.75:
             return f"{message} most of {3 * needed} s"
@@ -162,24 +162,30 @@ class NoProgramme(Check):
     """Noise. Silence counts too, so that hiss around the threshold of dead air is not missed."""
 
     def __init__(self) -> None:
-        self._missing, self._audible = _Count(), _Series()
-        self._recovery = _Recovery()
+        self._missing, self._audible = _FaultCounter(), _RollingSums()
+        self._hysteresis = _Hysteresis()
 
-    def update(self, second: Second, settings: AlarmSettings, standing: bool) -> str:
+    def update(self, second: Measurements, settings: AlarmSettings, standing: bool) -> str:
         needed = settings.no_programme_seconds
         missing = second.noise or second.dead
-        self._recovery.add(missing)
+        self._hysteresis.add(missing)
         self._audible.add(second.noise and not second.dead, needed)
         begun = self._missing.reaches(missing, needed) and self._audible.mean(needed) > 0.2
-        stands = not self._recovery.lasts(settings.clear_seconds) if standing else begun and missing
+        stands = (
+            not self._hysteresis.allows_clearing(settings.clear_seconds)
+            if standing
+            else begun and missing
+        )
         return f"only hiss, hum or tone for {needed} s" if stands else ""
 
 
 class Stuck(Check):
+    """The same audio again and again, as `loops.LoopDetector` finds it."""
+
     def __init__(self) -> None:
         self._new_seconds = 0
 
-    def update(self, second: Second, settings: AlarmSettings, standing: bool) -> str:
+    def update(self, second: Measurements, settings: AlarmSettings, standing: bool) -> str:
         self._new_seconds = 0 if second.repeating_seconds else self._new_seconds + 1
         if standing:
             stands = self._new_seconds < max(3, settings.clear_seconds)
@@ -241,7 +247,7 @@ class _GapFinder:
                     self._before_dbfs, self._peak_dbfs = frames[index - 2], peak
 
     def _is_cut(self, after_dbfs: float) -> bool:
-        """The frames next to each edge are passed over, as they hold the edge itself."""
+        """Whether both edges are steps. The frames that hold the edges themselves are skipped."""
         inside = max(self._gap[2], self._gap[-3])
         return (
             self._before_dbfs > self._peak_dbfs - self._EDGE_DB
@@ -260,7 +266,7 @@ class Dropouts(Check):
         self._gaps: deque[_Gap] = deque()
         self._last_cut = self._spacing = 0.0
 
-    def update(self, second: Second, settings: AlarmSettings, standing: bool) -> str:
+    def update(self, second: Measurements, settings: AlarmSettings, standing: bool) -> str:
         span = settings.dropouts_seconds
         self._gaps.extend(self._finder.update(second.frames_dbfs, settings))
         now = self._finder.now
@@ -292,18 +298,18 @@ class LowLevel(Check):
     _BEFORE_SECONDS = 20
 
     def __init__(self) -> None:
-        self._low, self._dead, self._dbfs, self._classical = (_Series() for _ in range(4))
-        self._recovery = _Recovery()
+        self._low, self._dead, self._dbfs, self._classical = (_RollingSums() for _ in range(4))
+        self._hysteresis = _Hysteresis()
 
-    def update(self, second: Second, settings: AlarmSettings, standing: bool) -> str:
+    def update(self, second: Measurements, settings: AlarmSettings, standing: bool) -> str:
         if second.usual_dbfs is None:
             return ""
         span = settings.low_level_seconds
         drop = second.usual_dbfs - second.levels.dbfs
         low = drop > min(_LOW_DB, 0.6 * settings.low_level_db)
-        self._recovery.add(low)
+        self._hysteresis.add(low)
         if standing:
-            return "" if self._recovery.lasts(settings.clear_seconds) else "low"
+            return "" if self._hysteresis.allows_clearing(settings.clear_seconds) else "low"
         keep = span + self._BEFORE_SECONDS
         self._low.add(low, keep)
         self._dead.add(second.dead, keep)
@@ -317,7 +323,7 @@ class LowLevel(Check):
         return f"{drop:.0f} dB under the usual level for {span} s"
 
     def _is_soft_passage(self, usual_dbfs: float, settings: AlarmSettings) -> bool:
-        """Classical music may be soft for minutes, but a piece does not get there in one step."""
+        """Whether this is soft classical music, which does not get soft in one step."""
         span = settings.low_level_seconds
         dbfs = self._dbfs.mean(span)
         if self._classical.mean(span) < 0.5 or dbfs < settings.dead_air_dbfs + 5:
@@ -337,19 +343,19 @@ class ChannelDead(Check):
     """One of two channels is silent. A larger card or a surround mix has idle channels."""
 
     def __init__(self) -> None:
-        self._far_under, self._under = _Count(), _Count()
-        self._recovery = _Recovery()
+        self._far_under, self._under = _FaultCounter(), _FaultCounter()
+        self._hysteresis = _Hysteresis()
 
-    def update(self, second: Second, settings: AlarmSettings, standing: bool) -> str:
+    def update(self, second: Measurements, settings: AlarmSettings, standing: bool) -> str:
         if second.dead:
             return "silent" if standing else ""
         channels = second.levels.channel_dbfs
         quiet, loud = min(channels), max(channels)
         gap = loud - quiet if len(channels) == 2 else 0
         silent = quiet < settings.dead_air_dbfs
-        self._recovery.add(gap > 25 or (silent and gap > 10))
+        self._hysteresis.add(gap > 25 or (silent and gap > 10))
         if standing:
-            return "" if self._recovery.lasts(settings.clear_seconds) else "silent"
+            return "" if self._hysteresis.allows_clearing(settings.clear_seconds) else "silent"
         # Early stereo records may open with an instrument on one side, and tape hiss on the other.
         needed = settings.channel_dead_seconds
         surely = self._far_under.reaches(silent and gap > 40, needed)
@@ -367,9 +373,9 @@ class PhaseReversed(Check):
     _CLEAR_ABOVE = ((1, 0.4), (4, 0.15))
 
     def __init__(self) -> None:
-        self._correlation = _Series()
+        self._correlation = _RollingSums()
 
-    def update(self, second: Second, settings: AlarmSettings, standing: bool) -> str:
+    def update(self, second: Measurements, settings: AlarmSettings, standing: bool) -> str:
         needed, series = settings.phase_reversed_seconds, self._correlation
         if second.dead:
             return "reversed" if standing else ""
@@ -393,17 +399,17 @@ class Clipping(Check):
     _SOFT_PASSAGE_SECONDS = 30
 
     def __init__(self) -> None:
-        self._heavy, self._light = _Count(), _Count()
+        self._heavy, self._light = _FaultCounter(), _FaultCounter()
         self._mild_seconds = self._SOFT_PASSAGE_SECONDS
-        self._recovery = _Recovery()
+        self._hysteresis = _Hysteresis()
 
-    def update(self, second: Second, settings: AlarmSettings, standing: bool) -> str:
+    def update(self, second: Measurements, settings: AlarmSettings, standing: bool) -> str:
         ratio, needed = second.levels.clipped_ratio, settings.clipping_seconds
         self._mild_seconds = 0 if ratio > 0.01 else self._mild_seconds + 1
         # In an overloaded programme's softer passages, only the peaks are clipped.
-        self._recovery.add(ratio > 0 and self._mild_seconds < self._SOFT_PASSAGE_SECONDS)
+        self._hysteresis.add(ratio > 0 and self._mild_seconds < self._SOFT_PASSAGE_SECONDS)
         if standing:
-            return "" if self._recovery.lasts(settings.clear_seconds) else "clipping"
+            return "" if self._hysteresis.allows_clearing(settings.clear_seconds) else "clipping"
         heavy = self._heavy.reaches(ratio > 0.05, needed)
         if self._light.reaches(ratio > 0.02, 4 * needed) or heavy:
             return f"clipping for {needed if heavy else 4 * needed} s"

@@ -41,7 +41,7 @@ _rfft = functools.partial(np.fft.rfft, norm="ortho")  # by default, NumPy comput
 
 
 class LoopDetector:
-    """Follows one source. Give it every second of mono audio at `SAMPLE_RATE`."""
+    """Detects a loop in one source. Give it every second of mono audio at `SAMPLE_RATE`."""
 
     def __init__(self) -> None:
         self._bass = np.zeros(_HISTORY, np.float32)
@@ -94,7 +94,7 @@ class LoopDetector:
         return self._steady_votes > 0
 
     def _limit(self) -> float:
-        """A repeat may differ by a low-rate codec's noise, but only if its other seconds do too."""
+        """The largest difference of a repeat. It allows for a codec's noise, if that is steady."""
         if len(self._differences) < _SETTLING_SECONDS:
             return _MAX_DIFFERENCE
         usual = sorted(self._differences)[len(self._differences) // 4]

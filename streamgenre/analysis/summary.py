@@ -20,11 +20,11 @@ class Summary:
         state = SILENCE
         if not window.silent:
             state = STATES[most_probable(window.states)]
-            self._votes = list(map(add, self._votes, window.states, strict=False))
+            self._votes = list(map(add, self._votes, window.states, strict=True))
         # The first windows hold less audio than later ones, so their genres count for less.
         weight = min(window.heard_seconds, self._window_seconds) ** 2
         self._sums[state] = list(
-            map(add, self._sums[state], [weight * p for p in window.genres], strict=False)
+            map(add, self._sums[state], [weight * p for p in window.genres], strict=True)
         )
 
     @property

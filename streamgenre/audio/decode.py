@@ -1,7 +1,7 @@
 """Decodes files, byte streams and FFmpeg containers into blocks of float samples.
 
 There are two ways through FFmpeg. `decode` takes one frame at a time, and handles any format. But
-PyAV takes and releases Python's global lock ten times a frame, so threads that use it hold each
+PyAV takes and releases Python's global lock several times a frame, so threads that use it hold each
 other up. The common compressed formats therefore go through `_whole_seconds`, in which FFmpeg
 reads and decodes a second in one call.
 """
@@ -91,6 +91,7 @@ def read_file(path: str | os.PathLike[str], format_names: str = "") -> Iterator[
 
 
 def open_file(path: str | os.PathLike[str], format_names: str = "") -> InputContainer:
+    """Open a file in FFmpeg, or raise AudioError. `format_names` is as for `read_file`."""
     options = _FILE_OPTIONS | ({"format_whitelist": format_names} if format_names else {})
     try:
         with open(path, "rb") as file:
@@ -150,7 +151,7 @@ def audio_tracks(container: InputContainer) -> list[AudioStream]:
 def decode_packets(
     packets: Iterable[av.Packet[AudioStream]], decoder: AudioCodecContext
 ) -> Iterator[av.AudioFrame]:
-    """Damaged packets are skipped, unless nothing else comes."""
+    """Decode packets into frames. Damaged ones are skipped, unless nothing else comes."""
     bad_packets = 0
     for packet in packets:
         try:

@@ -35,5 +35,6 @@ def audio_files(folder: Path) -> Iterator[Path]:
 
 
 def is_hidden(name: str) -> bool:
-    """Dot files, and the folders that macOS and network drives leave. '...And Justice' is music."""
+    """Whether this is a dot file, or a folder that macOS or a network drive has left."""
+    # A title such as '...And Justice' is music.
     return (name.startswith(".") and not name.startswith("..")) or name in ("__MACOSX", "@eaDir")

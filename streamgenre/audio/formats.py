@@ -52,7 +52,7 @@ def read_at_least(size: int, chunks: Iterator[bytes], head: bytes = b"") -> byte
 
 
 def _codec_of(head: bytes, format_name: str) -> str | None:
-    """None unless the last three whole frames decode. Earlier ones may lack their beginning."""
+    """The codec, if the last three whole frames decode. Earlier ones may lack their beginning."""
     packets: list[bytes] = []  # empty for one that does not decode
     try:
         with av.open(io.BytesIO(head), "r", format_name) as container:

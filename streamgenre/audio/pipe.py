@@ -40,7 +40,7 @@ def piped(chunks: Iterable[bytes]) -> Iterator[str]:
 
 
 def _write(descriptor: int, chunk: bytes) -> bool:
-    """False if the reader has gone."""
+    """Write all of `chunk`. Returns False if the reader has gone."""
     try:
         while chunk:
             chunk = chunk[os.write(descriptor, chunk) :]

@@ -33,7 +33,7 @@ class Levels:
 
 
 class Preprocessor:
-    """Holds one source's resampler. Give it whole seconds, in order."""
+    """Turns one source's seconds, in order, into mono at the model's rate, and their levels."""
 
     def __init__(self, sample_rate: int, *, keep_audio: bool = False) -> None:
         self._keep_audio = keep_audio

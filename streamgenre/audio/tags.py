@@ -10,7 +10,7 @@ from streamgenre.audio.decode import open_file
 
 
 class Tags(NamedTuple):
-    """A tag that the file lacks is empty. FFmpeg joins a repeated tag's values with ';'."""
+    """A file's tags. A missing one is empty, and FFmpeg joins repeated values with ';'."""
 
     artist: str
     title: str

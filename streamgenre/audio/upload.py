@@ -68,7 +68,7 @@ class Upload:
             ) from None
 
     def _check_packets(self, container: InputContainer) -> None:
-        """Adding up their lengths takes a small part of the time that decoding does."""
+        """Check the duration by adding up the packets', which is much quicker than decoding."""
         stream, ticks = container.streams.audio[0], 0
         tick_seconds = float(stream.time_base or 0)
         try:

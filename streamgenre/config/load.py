@@ -48,7 +48,7 @@ def load_settings(
     *,
     require_sources: bool = False,
 ) -> Settings:
-    """`sources` are [NAME=]SOURCE arguments. If there are any, they replace the file's."""
+    """Read and check the settings. `sources` as [NAME=]SOURCE arguments replace the file's."""
     file = file or os.environ.get(_PREFIX + "CONFIG")
     table = _read_file(Path(file)) if file else {}
     _apply_variables(table)
@@ -115,7 +115,7 @@ def with_password[Login: (MqttSettings, SourceSettings)](login: Login, credentia
 
 
 def secret(given: str, file: str, credential: str) -> str:
-    """From its file, else as given, else from the systemd credential of that name."""
+    """A secret from its file, else as given, else from the systemd credential of that name."""
     folder = os.environ.get("CREDENTIALS_DIRECTORY")
     if folder and not (file or given) and Path(folder, credential).exists():
         file = os.path.join(folder, credential)

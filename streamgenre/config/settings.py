@@ -36,7 +36,7 @@ class AlarmSettings(_Table, frozen=True):
 
 
 class SourceSettings(_Table, frozen=True):
-    """Loading fills in `alarms`, `notify` and `record_days` from the top of the settings."""
+    """One source. Loading fills in `alarms`, `notify` and `record_days` from the top level."""
 
     input: str
     name: str = ""

@@ -60,7 +60,7 @@ def is_path(source_input: str) -> bool:
 
 
 def as_name(text: str) -> str:
-    """Letters, accents and digits stay. There is room left for a number to tell twins apart."""
+    """A name that suits a topic, with room for a number that tells equal ones apart."""
     kept = "".join(x if unicodedata.category(x)[0] in "LMN" or x in "._" else " " for x in text)
     return "-".join(kept.split())[: _MAX_NAME_LENGTH - 8].strip("-.") or "source"
 
@@ -136,7 +136,7 @@ def parse_listen(text: str, setting: str) -> tuple[str, int]:
 
 
 def parse_timezone(name: str) -> tzinfo | None:
-    """None stands for the machine's own zone, as it does in `datetime`."""
+    """The named zone, or None for the machine's own, as in `datetime`."""
     try:
         return ZoneInfo(name) if name else None
     except KeyError, ValueError, OSError:

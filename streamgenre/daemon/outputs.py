@@ -26,7 +26,7 @@ _LAST_NOTIFICATION_SECONDS = 25
 
 
 class Outputs:
-    """The daemon's loop may call anything here but `start` and `stop` without being blocked."""
+    """Holds MQTT, metrics, notifications and the logbook. Only `start` and `stop` may block."""
 
     def __init__(self, config: RuntimeConfig, console: Console, *, fast: bool) -> None:
         self._config, settings = config, config.settings

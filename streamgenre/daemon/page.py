@@ -24,7 +24,10 @@ _PR_SET_PDEATHSIG = 1
 
 
 class Page:
-    """Make it before any thread is started: the child runs Python code between fork and exec."""
+    """Starts the page's server.
+
+    Make it before any thread is started, because the child runs Python code between fork and exec.
+    """
 
     def __init__(self, settings: Settings, config_file: str | None) -> None:
         require_extra("server", "fastapi", "uvicorn", "python_multipart")

@@ -16,6 +16,8 @@ from streamgenre.sources.capture import check_source
 
 @dataclass(frozen=True)
 class RuntimeConfig:
+    """The settings, with the model, schedules and notification targets that they name."""
+
     settings: Settings
     model: Model
     schedules: dict[str, Schedule]

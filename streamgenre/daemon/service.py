@@ -38,7 +38,10 @@ _trim_heap = getattr(ctypes.CDLL(None), "malloc_trim", lambda _: None)
 
 
 class Daemon:
-    """`read_settings` is called at each reload, and told whether a source must be named."""
+    """Runs the sources, their analysis and the outputs.
+
+    `read_settings` is called at each reload, and told whether a source must be named.
+    """
 
     def __init__(
         self,

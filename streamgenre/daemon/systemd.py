@@ -23,6 +23,8 @@ def notify(message: str) -> None:
 
 
 class Watchdog:
+    """Tells systemd that the loop still runs, as often as the unit asks."""
+
     def __init__(self) -> None:
         self.interval_seconds = int(os.environ.get("WATCHDOG_USEC", 0)) / 1e6 / 3 or float("inf")
         self._fed_at = -float("inf")

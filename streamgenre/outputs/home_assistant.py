@@ -13,7 +13,7 @@ _STALE_SECONDS = 30
 
 
 def device_id(node: str, source: str) -> str:
-    """The digest keeps apart names that differ only in what an id may not hold."""
+    """A source's id. Its digest keeps apart names that differ only in forbidden characters."""
     digest = hashlib.sha256(f"{node}/{source}".encode()).hexdigest()[:8]
     return re.sub(r"[^a-zA-Z0-9_-]", "_", f"streamgenre_{node}_{source}_{digest}")
 

@@ -34,6 +34,8 @@ _TARGET_METRICS: dict[str, tuple[type[GaugeMetricFamily | CounterMetricFamily], 
 
 
 class Snapshot(NamedTuple):
+    """The daemon's state at one scrape."""
+
     sources: Sequence[SourceStatus]
     model: Model
     mqtt_connected: bool
@@ -46,6 +48,8 @@ class Snapshot(NamedTuple):
 
 
 class Metrics(Collector):
+    """Serves the metrics, and holds the histograms that the daemon adds to."""
+
     def __init__(self, snapshot: Callable[[], Snapshot]) -> None:
         prometheus.disable_created_metrics()
         self._snapshot = snapshot

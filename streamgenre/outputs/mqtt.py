@@ -68,7 +68,7 @@ class Connector:
         client.connect(self.broker.host, self.broker.port, _KEEPALIVE_SECONDS)
 
     def try_once(self) -> str:
-        """What is wrong, if anything. Nothing is published."""
+        """Connect without publishing. Returns what is wrong, if anything is."""
         client = self.client()
         try:
             self.connect(client)
@@ -132,11 +132,11 @@ class Mqtt:
         return self._client is not None
 
     def start(self) -> None:
-        """Waits briefly for the first attempt, so that a quick file's first estimates get out."""
+        """Connect. It waits briefly for the first attempt, so that a short file's estimates go."""
         threading.Thread(target=self._run, name="mqtt", daemon=True).start()
         self._tried.wait(1.5)
 
-    def stream(self, topic: str, payload: bytes, captured: float) -> None:
+    def send_estimate(self, topic: str, payload: bytes, captured: float) -> None:
         """Send now or never. `captured` is when its audio came, on the monotonic clock."""
         with self._lock:
             self.dropped_messages += not self._publish(topic, payload, captured=captured)
@@ -170,15 +170,15 @@ class Mqtt:
         """Send the last events, then `offline`, and leave. It takes at most 1.2 s."""
         deadline = time.monotonic() + _STOP_SECONDS
         self._stopping.set()
-        farewell = None
+        offline = None
         while time.monotonic() < deadline:
             with self._lock:
                 if (client := self._client) is None:
                     return
-                if not (farewell or self._events):
-                    farewell = client.publish(self._status_topic, "offline", qos=1, retain=True)
+                if not (offline or self._events):
+                    offline = client.publish(self._status_topic, "offline", qos=1, retain=True)
                 # Without the acknowledgement we just leave, and the broker sends our will.
-                if farewell and _is_published(farewell):
+                if offline and _is_published(offline):
                     client.disconnect()
                     return
             time.sleep(0.005)
@@ -264,7 +264,7 @@ class Mqtt:
                         client.loop_read()
                     if client.is_connected() and not accepted:
                         self._client, accepted = client, True
-                        self._greet(client)
+                        self._on_accepted(client)
                     if self._needs_resend:
                         self._resend()
                     self._send_events()
@@ -285,7 +285,7 @@ class Mqtt:
                 link.close()
         return accepted
 
-    def _greet(self, client: Client) -> None:
+    def _on_accepted(self, client: Client) -> None:
         log.info("connected to the broker at %s", self._broker)
         # Subscribing first makes the broker send what it has retained before we replace any.
         topics = filter(None, (self._birth_topic, self._status_topic, *self._own_topics))
@@ -305,5 +305,5 @@ class Mqtt:
 
 
 def _is_published(info: MQTTMessageInfo) -> bool:
-    """paho raises if it is asked about a message whose write failed."""
+    """Whether it was sent. paho itself raises for a message whose write failed."""
     return info.rc == 0 and info.is_published()

@@ -57,7 +57,7 @@ class Target:
         self._apprise = apprise.Apprise(service, asset)
 
     def send(self, title: str, body: str, notify_type: str = "info") -> str:
-        """Blocks until the target answers. Returns what went wrong, if anything did."""
+        """Send a message and wait for the answer. Returns what went wrong, if anything did."""
         try:
             result = self._apprise.notify(body, title, notify_type, body_format="text")
         except Exception as error:  # its thread must live on, and a traceback might quote the URL
@@ -91,7 +91,7 @@ class TargetStatus(NamedTuple):
 
 
 class Notifier:
-    """Routes each alarm to its source's targets. Only `flush` waits for anything."""
+    """Routes each alarm to its source's targets. No method waits for a target."""
 
     def __init__(self, node: str) -> None:
         self._node = node
@@ -99,7 +99,7 @@ class Notifier:
         self._standing: dict[tuple[str, str], Notice] = {}
 
     def configure(self, targets: Sequence[Target], settings: Settings) -> None:
-        """Targets that stay keep their unsent messages. New ones hear of the standing alarms."""
+        """Change the targets. Old ones keep their unsent messages; new ones get standing alarms."""
         old, senders = dict(self._senders), {}
         for target in targets:
             sender = old.pop(target.url, None) or _Sender(self._node, target, settings)
@@ -236,7 +236,7 @@ class Heartbeat:
 
 
 def send_heartbeat(url: str) -> str:
-    """Returns what went wrong, if anything did, in words that do not quote the URL."""
+    """Request the URL. Returns what went wrong, if anything did, without quoting the URL."""
     _silence("urllib3")
     import requests
 

@@ -84,7 +84,7 @@ class Outbox:
         return None
 
     def next_message(self) -> Message:
-        """Raised alarms go first, but never ahead of the end of an earlier one of their kind."""
+        """What to send now. Raised alarms go first, unless an earlier one's end is still unsent."""
         if not self.pending:
             return Message("Still in alarm", list(self._standing.values()), [])
         ended = [x for x in self.pending if x.ended_at is not None]

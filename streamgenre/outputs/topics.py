@@ -75,7 +75,7 @@ class SourceTopics:
             )
 
     def estimate(self, payload: bytes, captured: float) -> None:
-        self._mqtt.stream(self._base + "estimate", payload, captured)
+        self._mqtt.send_estimate(self._base + "estimate", payload, captured)
 
     def show(self, status: SourceStatus) -> None:
         self._mqtt.retain(self._base + "state", status.state)

@@ -10,11 +10,12 @@ from streamgenre.audio.decode import Block
 from streamgenre.audio.ring_buffer import RingBuffer
 from streamgenre.errors import AudioError
 
-MAX_BURST_SECONDS = 30  # how far a stream may run ahead of real time
-
 
 class Feed:
-    """One thread writes and the loop reads. `wake` must not block: a card's callback calls it."""
+    """A source's buffer and status, which its capture thread writes and the daemon's loop reads.
+
+    `wake` tells the loop of news. It must not block, because a sound card's callback calls it.
+    """
 
     def __init__(self, channels: tuple[int, ...], wake: Callable[[], None]) -> None:
         self.channels = [channel - 1 for channel in channels]

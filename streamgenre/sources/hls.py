@@ -46,7 +46,7 @@ class Resource(NamedTuple):
     length: int = 0
 
 
-class Segment(NamedTuple):
+class MediaSegment(NamedTuple):
     number: int  # the media sequence number
     seconds: float
     media: Resource | None  # None for a declared gap
@@ -63,7 +63,7 @@ class Position:
         self.next_number: int | None = None
         self._restarted_at: int | None = None
 
-    def new_segments(self, segments: list[Segment], *, ended: bool) -> list[Segment]:
+    def new_segments(self, segments: list[MediaSegment], *, ended: bool) -> list[MediaSegment]:
         if not segments:
             return []
         first, last = segments[0].number, segments[-1].number
@@ -82,8 +82,8 @@ class Position:
         return new[-_START_SEGMENTS:] if is_behind and not ended else new
 
 
-class Hls:
-    """One try at playing a stream. `position` outlives it, so that nothing is played twice."""
+class HlsPlayer:
+    """Plays a stream until it fails. `position` outlives it, so that nothing is played twice."""
 
     def __init__(self, client: HttpClient, position: Position, stopped: threading.Event) -> None:
         self._client, self._position, self._stopped = client, position, stopped
@@ -106,7 +106,7 @@ class Hls:
 
     def _follow(self, url: str, *, may_fail_over: bool) -> Iterator[av.AudioFrame]:
         advanced_at = time.monotonic()
-        failed: list[Segment] = []
+        failed: list[MediaSegment] = []
         problem = ""
         while not self._stopped.is_set():
             loaded_at = time.monotonic()
@@ -132,8 +132,8 @@ class Hls:
                 raise AudioError(problem or "its playlist has stopped advancing")
             self._stopped.wait(loaded_at + min(max(length / 4, 0.25), 2) - time.monotonic())
 
-    def _decode(self, segment: Segment) -> Iterator[av.AudioFrame]:
-        """Each segment is opened alone, since an inserted advert may differ in every way."""
+    def _decode(self, segment: MediaSegment) -> Iterator[av.AudioFrame]:
+        """Decode one segment. Each is opened alone, since an advert may differ in every way."""
         if segment.media is None:
             return
         content = self._download(segment.media, _MAX_SEGMENT_BYTES)[0]
@@ -203,12 +203,12 @@ def variant_urls(playlist: str, base_url: str) -> list[str]:
     return list(dict.fromkeys(urljoin(base_url, uri) for _, uri in found))
 
 
-def parse_segments(playlist: str, base_url: str) -> tuple[list[Segment], bool]:
+def parse_segments(playlist: str, base_url: str) -> tuple[list[MediaSegment], bool]:
     """A media playlist's segments, and whether it has ended."""
     parsed = _parse(playlist)
     if parsed["is_variant"] or not playlists.is_hls(playlist):
         raise AudioError("its variant is not an HLS media playlist")
-    segments: list[Segment] = []
+    segments: list[MediaSegment] = []
     offset = 0
     listed = (entry for entry in parsed["segments"] if "uri" in entry)
     for number, entry in enumerate(listed, parsed["media_sequence"]):
@@ -218,7 +218,7 @@ def parse_segments(playlist: str, base_url: str) -> tuple[list[Segment], bool]:
         if key.get("method") not in ("NONE", "AES-128"):
             raise AudioError("it is encrypted with SAMPLE-AES or DRM, which is not supported")
         seconds = entry.get("duration", 0)
-        segment = Segment(
+        segment = MediaSegment(
             number,
             seconds if math.isfinite(seconds) else 0,
             None if entry["gap_tag"] else media,

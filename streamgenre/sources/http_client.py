@@ -1,4 +1,4 @@
-"""HTTP for one source. FFmpeg's own client gives no titles and verifies no HLS segment's TLS."""
+"""Fetches a source over HTTP. FFmpeg's own client gives no titles and verifies no HLS segment."""
 
 import base64
 import contextlib
@@ -188,6 +188,8 @@ class _IcyStatusLine(io.BufferedReader):
 
 
 class _IcyResponse(http.client.HTTPResponse):
+    """Reads through `_IcyStatusLine`. `fp` is undocumented, so tests play a SHOUTcast stream."""
+
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         super().__init__(*arguments, **keywords)
         self.fp = _IcyStatusLine(self.fp.detach())

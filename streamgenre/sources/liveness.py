@@ -119,7 +119,7 @@ def _fingerprint(samples: Floats) -> int:
 
 
 def _contains_any(samples: Floats, fingerprints: list[int]) -> bool:
-    """Looks at every position, because a new connection's seconds start at other samples."""
+    """Whether a fingerprint occurs anywhere: a new connection's seconds start at other samples."""
     if not samples.any():
         return _SILENCE in fingerprints
     known = np.array([x for x in fingerprints if x != _SILENCE], np.uint64)

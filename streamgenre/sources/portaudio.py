@@ -32,7 +32,7 @@ class Device(NamedTuple):
 
 
 def library() -> Any:
-    """Imported late, because the import starts PortAudio and fails where it is missing."""
+    """The module `sounddevice`. Importing it starts PortAudio, and fails where that is missing."""
     try:
         import sounddevice
     except OSError:

@@ -16,6 +16,8 @@ RETRY_SECONDS = (0.5, 3.0)
 
 
 class _OpenCard:
+    """Copies one running input stream into the feeds that share it."""
+
     def __init__(self, device: portaudio.Device, highest_channel: int) -> None:
         self.channels = device.channels_to_open(highest_channel)
         self.feeds: tuple[Feed, ...] = ()
@@ -47,7 +49,7 @@ class _OpenCard:
 
 
 class SoundCards:
-    """One thread does all opening and closing, which can hang while a sound server is frozen."""
+    """Opens and reopens sound cards, in a thread, because a frozen sound server makes that hang."""
 
     def __init__(self) -> None:
         self._wanted: dict[Feed, str] = {}

@@ -14,7 +14,7 @@ from streamgenre.config.settings import SourceSettings
 from streamgenre.config.values import is_path
 from streamgenre.errors import AudioError
 from streamgenre.sources import hls, icy, playlists, protocols
-from streamgenre.sources.feed import MAX_BURST_SECONDS, Feed
+from streamgenre.sources.feed import Feed
 from streamgenre.sources.http_client import HttpClient, Response, describe, is_http, read_whole
 from streamgenre.sources.liveness import RateCheck, ReplayFilter
 
@@ -25,16 +25,17 @@ _RETRY_SECONDS = (0.05, 2.0)
 _WAIT_FOR_ROOM_SECONDS = 0.8  # under a second, so that waiting never builds a backlog
 _FAST_RING_SECONDS = 4
 _PACE = 1.002  # above any real clock's error, so that pacing never builds a backlog
-_HLS_BURST_SECONDS = 3  # the rest of a segment is played out while the next is made
+_MAX_AHEAD_SECONDS = 30  # of real time
+_HLS_AHEAD_SECONDS = 3  # the rest of a segment is played out while the next is made
 _STEADY_SECONDS = 0.5  # a second that takes longer than this to arrive is no part of a burst
-_BACKLOG_SECONDS = 0.02  # one that is complete this soon after a rest was already waiting
-_REST_SECONDS, _MAX_REST_PERIOD = 0.93, 1.01
+_BACKLOG_SECONDS = 0.02  # one that is complete this soon after a sleep was already waiting
+_SLEEP_SECONDS, _MAX_SLEEP_PERIOD = 0.93, 1.01
 _MAX_ADDRESSES = 20
 _MAX_UNDECODED_SECONDS = 10
 
 
 class Stream:
-    """With `fast`, the stream counts as a recording: it is neither paced nor checked as live."""
+    """Plays one stream into its feed. With `fast`, it is neither paced nor checked as live."""
 
     def __init__(self, settings: SourceSettings, feed: Feed, *, fast: bool) -> None:
         self._settings, self._feed, self._fast = settings, feed, fast
@@ -43,7 +44,7 @@ class Stream:
         self._pause = _RETRY_SECONDS[0]
         self._due = 0.0
         self._waiting_since: float | None = None
-        self._rest_until = 0.0
+        self._sleep_until = 0.0
 
     def run(self) -> None:
         """Fill the feed until it is stopped."""
@@ -66,7 +67,7 @@ class Stream:
         elif is_path(source) and not source.lower().endswith(".sdp"):
             self._play_in_turn(playlists.saved_entries(Path(source)))
         else:
-            self._deliver(protocols.read_stream(self._settings), MAX_BURST_SECONDS)
+            self._deliver(protocols.read_stream(self._settings), _MAX_AHEAD_SECONDS)
 
     def _play_in_turn(self, urls: list[str]) -> None:
         """Play each address until it fails or ends. A playlist is replaced by its entries."""
@@ -92,15 +93,15 @@ class Stream:
             if not head:
                 raise AudioError("the server's answer is empty")
             if not playlists.is_text(head):
-                self._deliver(self._decode(response, chunks), MAX_BURST_SECONDS)
+                self._deliver(self._decode(response, chunks), _MAX_AHEAD_SECONDS)
                 return []
             text = decode_text(read_whole(chunks, playlists.MAX_BYTES))
         if not playlists.is_hls(text):
             return playlists.entries(text, response.url)
         self._set_title("")
         position = self._hls_positions.setdefault(turn, hls.Position())
-        player = hls.Hls(client, position, self._feed.stopped)
-        self._deliver(player.play(text, response.url), _HLS_BURST_SECONDS, numbered=True)
+        player = hls.HlsPlayer(client, position, self._feed.stopped)
+        self._deliver(player.play(text, response.url), _HLS_AHEAD_SECONDS, numbered=True)
         return []
 
     def _decode(self, response: Response, chunks: Iterator[bytes]) -> Iterator[Block]:
@@ -117,8 +118,8 @@ class Stream:
         for chunk in chunks:
             if self._feed.stopped.is_set():
                 return
-            if (rest := self._rest_until - time.monotonic()) > 0:
-                time.sleep(rest)
+            if (pause := self._sleep_until - time.monotonic()) > 0:
+                time.sleep(pause)
             yield chunk
             since = self._waiting_since
             if since and time.monotonic() - since > _MAX_UNDECODED_SECONDS:
@@ -127,16 +128,16 @@ class Stream:
     def _set_title(self, title: str) -> None:
         self._feed.title = title
 
-    def _deliver(self, blocks: Iterator[Block], max_burst: int, *, numbered: bool = False) -> None:
+    def _deliver(self, blocks: Iterator[Block], max_ahead: int, *, numbered: bool = False) -> None:
         """Put one connection's live seconds into the feed. `numbered` audio cannot be a replay."""
         self._waiting_since = since = time.monotonic()
-        self._rest_until = 0.0
+        self._sleep_until = 0.0
         try:
             for second in SecondCutter().cut(blocks):
                 now, self._waiting_since = time.monotonic(), None
-                self._rest_until = self._next_read(now, now - since)
+                self._sleep_until = self._next_read(now, now - since)
                 if numbered or self._fast or self._replays.accept(second, now - since):
-                    self._put(second, max_burst)
+                    self._put(second, max_ahead)
                 if self._feed.stopped.is_set():
                     return
                 self._waiting_since = since = time.monotonic()
@@ -150,17 +151,17 @@ class Stream:
         Letting the kernel gather most of a steady stream's next second saves most wake-ups. A
         second that was late does not delay the one after it.
         """
-        if waited_seconds < _STEADY_SECONDS or now < self._rest_until + _BACKLOG_SECONDS:
+        if waited_seconds < _STEADY_SECONDS or now < self._sleep_until + _BACKLOG_SECONDS:
             return 0
-        return min(now + _REST_SECONDS, (self._rest_until or now) + _MAX_REST_PERIOD)
+        return min(now + _SLEEP_SECONDS, (self._sleep_until or now) + _MAX_SLEEP_PERIOD)
 
-    def _put(self, second: Block, max_burst: int) -> None:
+    def _put(self, second: Block, max_ahead: int) -> None:
         feed, now = self._feed, time.monotonic()
         self._pause = _RETRY_SECONDS[0]
         if self._fast:
             feed.put(second, ring_seconds=_FAST_RING_SECONDS, timeout=None)
             return
-        self._due = max(self._due + 1 / _PACE, now - max_burst)
+        self._due = max(self._due + 1 / _PACE, now - max_ahead)
         if self._due > now:
             feed.stopped.wait(self._due - now)
         if self._rate.accept(time.monotonic()):

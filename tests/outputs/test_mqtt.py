@@ -32,7 +32,7 @@ def test_after_an_outage_the_newest_state_is_retained_and_no_estimate_is_replaye
     until(lambda: not mqtt.connected)
     for number in range(3_000):
         mqtt.retain("genre", str(number))
-        mqtt.stream("estimate", b"stale", 0)
+        mqtt.send_estimate("estimate", b"stale", 0)
     assert mqtt.dropped_messages == 3_000
     broker.start()
     until(lambda: broker.retained() == {"status": "online", "genre": "2999"})

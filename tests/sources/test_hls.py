@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streamgenre.sources.hls import Position, Segment, variant_urls
+from streamgenre.sources.hls import MediaSegment, Position, variant_urls
 from tests.support.audio import encoded_tone, ffmpeg
 from tests.support.needs import program
 from tests.support.waiting import until
@@ -229,7 +229,7 @@ def play(windows):
     """The numbers that are played from playlists which list (first, last)."""
     position, played = Position(), []
     for first, last in windows:
-        segments = [Segment(number, 6, None) for number in range(first, last + 1)]
+        segments = [MediaSegment(number, 6, None) for number in range(first, last + 1)]
         for segment in position.new_segments(segments, ended=False):
             played.append(segment.number)
             position.next_number = segment.number + 1

@@ -199,7 +199,7 @@ def _mp3(samples: Floats, sample_rate: int, rng: Generator) -> Floats:
     file = io.BytesIO()
     with av.open(file, "w", "mp3") as container:
         stream = container.add_stream("mp3", sample_rate, {"compression_level": "7"}, layout="mono")
-        stream.bit_rate = int(rng.choice([1, 1.5, 2]) * sample_rate)
+        stream.codec_context.bit_rate = int(rng.choice([1, 1.5, 2]) * sample_rate)
         container.mux([*stream.encode(frame), *stream.encode(None)])
     file.seek(0)
     with av.open(file, "r", "mp3") as coded:

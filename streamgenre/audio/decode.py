@@ -213,7 +213,10 @@ def _read(path: str | os.PathLike[str], format_names: str) -> Iterator[Block]:
 
         done_blocks, done_seconds = 0, 0.0
         format_name = container.format.name.partition(",")[0]
-        if format_name in _WHOLE_SECOND_FORMATS and track.name in _WHOLE_SECOND_CODECS:
+        if (
+            format_name in _WHOLE_SECOND_FORMATS
+            and track.codec_context.name in _WHOLE_SECOND_CODECS
+        ):
             with contextlib.suppress(av.FFmpegError):
                 # By descriptor, because a filter's options cannot hold every file name.
                 descriptor = opened.enter_context(open(path, "rb")).fileno()

@@ -125,7 +125,9 @@ def _length_and_channels(path: Path, size: int) -> tuple[int, int]:
     with contextlib.suppress(av.InvalidDataError, av.EOFError), _open(path) as container:
         stream = container.streams.audio[0]
         # A resampler may leave the last second a few samples short.
-        return ((stream.duration or 0) + SAMPLE_RATE // 100) // SAMPLE_RATE, stream.channels
+        return (
+            (stream.duration or 0) + SAMPLE_RATE // 100
+        ) // SAMPLE_RATE, stream.codec_context.channels
     return 0, 0  # the daemon was killed before it had written any audio
 
 

@@ -37,7 +37,7 @@ class Encoder:
             form.codec, SAMPLE_RATE, dict(form.codec_options), layout=self._layout
         )
         self._stream = cast("av.AudioStream", stream)
-        self._stream.bit_rate = form.bits_per_channel_second * channels
+        self._stream.codec_context.bit_rate = form.bits_per_channel_second * channels
 
     def write(self, block: Block) -> None:
         samples = np.ascontiguousarray(block.samples, np.float32)

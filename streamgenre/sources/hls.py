@@ -144,9 +144,10 @@ class HlsPlayer:
         with piped([content]) as url, open_pipe(url) as container:
             track = audio_tracks(container)[0]
             # The decoder is kept, because each frame overlaps the one before it.
-            found = (track.name, track.sample_rate, track.channels, track.codec_context.extradata)
+            codec = track.codec_context
+            found = (codec.name, codec.sample_rate, codec.channels, codec.extradata)
             if self._decoder is None or segment.discontinuity or found != self._decoder_format:
-                self._decoder, self._decoder_format = track.codec_context, found
+                self._decoder, self._decoder_format = codec, found
             packets = (packet for packet in container.demux(track) if packet.size)
             frames = decode_packets(packets, self._decoder)
             if not (first := next(frames, None)):

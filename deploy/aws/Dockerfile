@@ -1,6 +1,6 @@
 # One image for the SageMaker endpoint, SageMaker's training jobs and the Lambda function.
 # docs/aws.md gives the build command, whose options SageMaker and Lambda need.
-FROM python:3.12-slim
+FROM python:3.14-slim
 
 # Add "train" for training jobs. It brings PyTorch, so keep that image apart from the others.
 ARG EXTRAS=aws,features

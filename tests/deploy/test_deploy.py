@@ -62,6 +62,14 @@ def test_every_panel_and_rule_finds_data_in_a_real_prometheus(run, tmp_path, cle
     tool("promtool", "check", "metrics", input=daemon.metrics_text())
 
 
+def test_the_container_and_the_manual_use_the_projects_python():
+    version = (ROOT / ".python-version").read_text().strip()
+    assert f"FROM python:{version}-" in (DEPLOY / "aws/Dockerfile").read_text()
+    assert set(re.findall(r"python(3[.\d]*) -m", (ROOT / "docs/install.md").read_text())) == {
+        version
+    }
+
+
 def test_the_compose_file_mounts_files_that_exist():
     services = yaml.safe_load((DEPLOY / "compose.yml").read_text())["services"]
     mounts = [x.split(":")[0] for service in services.values() for x in service["volumes"]]

@@ -2,15 +2,14 @@
 
 import argparse
 import io
-import os
-import subprocess
 import sys
-import time
+import tempfile
 from itertools import cycle, islice
 from pathlib import Path
 
 import av
 
+from benchmarks.material import cost, show
 from offline_train.data.layouts import find_tracks
 from offline_train.data.track import Track
 
@@ -37,30 +36,26 @@ def write_song(track: Track, path: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus", type=Path)
-    parser.add_argument("out", type=Path, help="needs about 4 MB for each song")
+    parser.add_argument("out", type=Path, help="needs about 3 MB for each song")
     parser.add_argument("--songs", type=int, default=2000)
+    parser.add_argument("--augment", help="default: that of `train`")
     options = parser.parse_args()
     tracks = [
         x
         for x in find_tracks(options.corpus)
         if x.genres and x.split == "train" and x.collection in ("everynoise", "muze")
     ]
-    (library := options.out / "library").mkdir(parents=True)
+    (library := options.out / f"library-{options.songs}").mkdir(parents=True, exist_ok=True)
     for number, track in enumerate(islice(cycle(tracks), options.songs)):
-        write_song(track, library / f"{number}.mp3")
+        if not (song := library / f"{number}.mp3").exists():
+            write_song(track, song)
 
     command = [sys.executable, "-c", TRAIN, "train", library, "--out", options.out / "model"]
-    environment = os.environ | {"XDG_CACHE_HOME": str(options.out.absolute() / "cache")}
-    for name in ("first run", "second run"):
-        started = time.monotonic()
-        process = subprocess.Popen(command, env=environment, stdout=sys.stderr)
-        _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            sys.exit("training failed")
-        print(
-            f"{name}: {time.monotonic() - started:.0f} s, "
-            f"{usage.ru_utime + usage.ru_stime:.0f} s of CPU, {usage.ru_maxrss >> 10} MiB"
-        )
+    command += ["--augment", options.augment] if options.augment else []
+    with tempfile.TemporaryDirectory(dir=options.out) as cache:
+        for name in ("first run", "second run"):
+            seconds, cpu_seconds, peak_mib = cost(*command, "--work", cache)
+            show(name, f"{seconds:.0f} s, {cpu_seconds:.0f} s of CPU, {peak_mib:.0f} MiB")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,8 @@
 import os
 import resource
 import shutil
+import subprocess
+import sys
 
 import mutagen
 import numpy as np
@@ -9,12 +11,14 @@ from mutagen import id3
 
 from streamgenre import AudioError, FileResult
 from streamgenre.audio.decode import read_file
+from streamgenre.audio.files import audio_files
 from streamgenre.audio.tags import read_tags
 from streamgenre.batch import tagging
 from streamgenre.batch.tagging import Tagger
 from streamgenre.batch.task import Classified
 from tests.support import audio
 from tests.support.commands import assert_one_line_error, json_lines, streamgenre
+from tests.support.needs import require
 
 NAMES = ("-metadata", "artist=Motörhead", "-metadata", "title=Ace")
 
@@ -70,6 +74,41 @@ def test_a_new_id3_tag_does_not_hide_the_old_kind(music_mp3, tmp_path):
     assert tag(file) == "written"
     assert read_tags(file) == ("Lemmy", "Ace", "jazz")
     assert mutagen.File(file).tags.version == (2, 3, 0)
+
+
+def test_a_genre_in_an_old_id3_tag_behind_a_new_one_is_kept(song):
+    file = song()
+    file.write_bytes(before := file.read_bytes() + b"TAG".ljust(127, b"\0") + bytes([17]))
+    assert (tag(file), file.read_bytes()) == ("kept: Rock", before)
+
+
+def test_a_wav_keeps_no_trace_of_a_replaced_genre(song):
+    file = song("a.wav", "-metadata", "genre=Schlager")
+    assert tag(file, replace=True) == "replaced: Schlager"
+    assert (file.read_bytes().count(b"IGNR"), b"Schlager" in file.read_bytes()) == (1, False)
+
+
+def test_a_kill_in_the_middle_of_a_write_leaves_the_song_as_it_was(song):
+    file = song()
+    before = file.read_bytes()
+    code = """import os, sys
+from streamgenre.batch import tagging
+tagging._set_genre = lambda copy, _: (os.truncate(copy, 99), os.kill(os.getpid(), 9))
+tagging._write_genre(sys.argv[1], "jazz")"""
+    assert subprocess.run([sys.executable, "-c", code, file]).returncode == -9
+    assert file.read_bytes() == before
+    assert list(audio_files(file.parent)) == [file]
+    assert tag(file) == "written"
+
+
+def test_extended_attributes_are_kept(song):
+    file = song()
+    try:
+        os.setxattr(file, "user.cart", b"1234")
+    except OSError as error:
+        require(False, f"this file system has no extended attributes: {error}")
+    assert tag(file) == "written"
+    assert os.getxattr(file, "user.cart") == b"1234"
 
 
 def test_what_is_skipped_or_only_tried_stays_byte_for_byte(song):

@@ -57,6 +57,29 @@ def test_an_interrupted_run_ends_exactly_as_an_unbroken_one(tmp_path, monkeypatc
     assert [x.loss for x in resumed_epochs] == [x.loss for x in epochs]
 
 
+def test_each_step_has_its_scheduled_rate_a_clipped_gradient_and_training_mode(tmp_path):
+    layer, modes, positions = nn.Linear(1, 1), [], []
+
+    def loss(*_):
+        modes.append(layer.training)
+        positions.append(layer.bias.item())
+        return 100 * layer.bias[0]
+
+    def validate():
+        modes.append(layer.training)
+        return 0, 0
+
+    settings = loop.Optimisation(
+        steps=4, learning_rate=0.8, weight_decay=0, max_gradient_norm=2, schedule=lambda x: x
+    )
+    options = {"seed": 0, "checkpoint": tmp_path / "c", "epoch_steps": 2, "validate": validate}
+    loop.train(layer, loss, settings, **options)
+    # Under a constant gradient, each of Adam's steps is as long as the rate.
+    assert np.diff([*positions, layer.bias.item()]) == pytest.approx([-0.1, -0.3, -0.5, -0.7], 1e-4)
+    assert layer.bias.grad.item() == pytest.approx(2)
+    assert modes == [True, True, False] * 2
+
+
 def test_a_loss_that_is_not_a_number_stops_training(tmp_path):
     layer = nn.Linear(1, 1)
     settings = loop.Optimisation(steps=3, learning_rate=1, weight_decay=0)

@@ -103,6 +103,18 @@ def test_paths_from_another_machine_are_found(prefix, tmp_path):
         assert not tracks[3].file.exists()
 
 
+def test_a_file_url_is_unquoted(tmp_path):
+    (file,) = touch(tmp_path, "Pop/Déjà vu.mp3")
+    text = "Location,Genre\nfile://localhost/M:/Pop/D%C3%A9j%C3%A0%20vu.mp3,Pop"
+    assert table(tmp_path, text) == [Track(file, ("Pop",))]
+
+
+@pytest.mark.parametrize(("third", "expected"), [("TITLE", "GOLD"), ("GENRE", "Pop")])
+def test_a_group_is_the_label_only_if_no_column_has_genres(third, expected, tmp_path):
+    text = f"FILENAME,GROUP_NAME,{third},COMPOSER\n1.wav,GOLD,Pop,Ann"
+    assert table(tmp_path, text) == [Track(tmp_path / "1.wav", (expected,), "Ann")]
+
+
 def test_a_path_that_fits_two_files_is_refused(tmp_path):
     touch(tmp_path, "new/Rock/a.mp3", "old/Rock/a.mp3")
     with pytest.raises(DataError, match=r"line 2: .* may be .*new.* or .*old.*--audio-root"):

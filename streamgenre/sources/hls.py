@@ -72,8 +72,9 @@ class Position:
         if self.next_number > last + 1 + _STALE_CACHE_SEGMENTS:
             # The encoder has restarted, or this variant counts differently. Only progress shows
             # that what it lists is not old.
-            if self._restarted_at is None or last <= self._restarted_at:
+            if self._restarted_at is None or last < self._restarted_at - _STALE_CACHE_SEGMENTS:
                 self._restarted_at = last
+            if last <= self._restarted_at:
                 return []
             self.next_number = self._restarted_at + 1
         self._restarted_at = None

@@ -138,6 +138,16 @@ def test_a_failing_target_is_retried_across_a_reload_and_its_url_is_never_logged
     assert "CANARY" not in caplog.text
 
 
+def test_a_failing_target_is_given_up_when_the_daemon_stops(notifier, serve):
+    webhook = Webhook(serve)
+    webhook.status = 503
+    own = notifier(f'notify = ["{webhook.url}"]')
+    own.raised("default", "dead_air", "quiet", time.time())
+    own.close()
+    until(lambda: own.finished)
+    assert (own.statuses()[0].sent, own.statuses()[0].pending) == (0, 1)
+
+
 def test_a_sources_own_target_hears_only_of_it_and_a_new_one_of_what_stands(notifier, serve):
     everyone, engineer = Webhook(serve), Webhook(serve)
     sources = f'sources = [{{input = "a", notify = ["{engineer.url}"]}}, {{input = "b"}}]\n'

@@ -73,6 +73,14 @@ def test_retries_slow_down_but_news_is_tried_soon():
     assert outbox.due_at == 203
 
 
+def test_a_reminder_that_fails_is_not_tried_again_at_once():
+    outbox = Outbox(repeat_seconds=100)
+    outbox.add(DEAD, 0)
+    deliver(outbox, 2)
+    outbox.failed(102)
+    assert deliver(outbox, 200) == [(103, "Still in alarm", ["studio"])]
+
+
 def test_a_target_that_stays_down_takes_bounded_memory():
     outbox = Outbox(repeat_seconds=100)
     for _ in range(MAX_PENDING):

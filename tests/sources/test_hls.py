@@ -1,5 +1,6 @@
 """HLS from a server whose files each test writes. Segment n is 2 s of a tone of 300 + 100 n Hz."""
 
+import contextlib
 import gzip
 import itertools
 import subprocess
@@ -9,7 +10,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streamgenre.sources.hls import MediaSegment, Position, variant_urls
+from streamgenre.config.settings import SourceSettings
+from streamgenre.errors import AudioError
+from streamgenre.sources.hls import HlsPlayer, MediaSegment, Position, variant_urls
+from streamgenre.sources.http_client import HttpClient
 from tests.support.audio import encoded_tone, ffmpeg
 from tests.support.needs import program
 from tests.support.waiting import until
@@ -121,6 +125,44 @@ def test_adverts_may_differ_in_every_way(site, listen, tmp_path):
 def test_a_missing_or_broken_segment_is_skipped(site, listen):
     site.files |= {"junk": b"<html>" * 99, "live": media(0, "gone", 2, "junk", 4, END)}
     assert heard(listen(f"{site.url}/live")) == [0, 2, 4]
+
+
+def test_a_segment_that_is_listed_just_before_it_exists_is_played(site, listen, tones):
+    def late(request):
+        site.files["1"] = tones[1]
+        request.begin("HTTP/1.0 404 Not Found")
+
+    site.files |= {"1": late, "live": media(0, 1, 2, END)}
+    assert heard(listen(f"{site.url}/live")) == [0, 1, 2]
+
+
+def test_a_playlist_may_be_half_a_segment_late(site, monkeypatch):
+    class Clock:
+        """Stands in for the time and for the stop event, so that waiting takes no time."""
+
+        now = 0
+
+        def monotonic(self):
+            return self.now
+
+        def wait(self, seconds):
+            self.now += seconds
+
+        def is_set(self):
+            return False
+
+    def playlist():
+        return media(*range(2 + (clock.now >= 15))).replace(b"0.2,", b"10,")
+
+    monkeypatch.setattr("streamgenre.sources.hls.time", clock := Clock())
+    site.files["live"] = lambda request: request.send(playlist())
+    url, position = f"{site.url}/live", Position()
+    with contextlib.closing(HttpClient(SourceSettings(url), url)) as client:
+        blocks = HlsPlayer(client, position, clock).play(playlist().decode(), url)
+        with pytest.raises(AudioError, match="stopped advancing"):
+            list(blocks)
+    assert position.next_number == 3
+    assert clock.now <= 16 + 20
 
 
 def test_one_variant_plays_at_a_time_and_the_next_takes_over(site, listen):
@@ -247,7 +289,9 @@ def test_stale_caches_cause_no_repeat(steps):
     ("windows", "played"),
     [
         ([(50, 55), (0, 1), (0, 1), (0, 1)], [54, 55]),  # restarted, and frozen
+        ([(50, 55), (0, 3), (0, 2), (0, 3)], [54, 55]),  # the same, behind caches that differ
         ([(50, 55), (0, 1), (0, 2), (0, 3)], [54, 55, 2, 3]),
+        ([(50, 55), (20, 25), (0, 1), (0, 2)], [54, 55, 2]),  # restarted twice
         ([(0, 5), (0, 8)], [4, 5, 6, 7, 8]),
         ([(0, 5), (0, 500)], [4, 5, 499, 500]),  # after an outage, with a long rewind window
     ],

@@ -50,6 +50,14 @@ def test_a_burst_that_stumbles_is_still_a_burst():
     assert not any(map(replays.accept, seconds, [2, 0.9, 0, 0, 0.3, 0, 0, 5], strict=False))
 
 
+def test_a_connection_that_holds_only_an_overlap_is_a_replay():
+    replays = ReplayFilter()
+    connect(replays, PROGRAMME, 0, 20, burst=8)
+    for second in PROGRAMME[12 * RATE : 20 * RATE].reshape(-1, 1, RATE):
+        assert not replays.accept(Block(second, RATE), 0)
+    assert replays.end_connection()
+
+
 def test_a_long_file_is_live_only_once():
     replays = ReplayFilter()
     assert [connect(replays, PROGRAMME, 0, 100, burst=100) for _ in range(3)] == [100, 0, 0]
@@ -89,6 +97,11 @@ def verdicts(*waits):
 def test_under_half_of_real_time_is_refused_in_time_and_for_good(rate, before):
     passed = [now for now, ok in verdicts(before, [1 / rate] * 200) if ok]
     assert max(passed) - sum(before) < 46  # and `source_lost` follows 10 s later
+
+
+@pytest.mark.parametrize("rate", [0.65, 0.8, 0.97])
+def test_a_stream_that_is_only_a_little_slow_is_still_analysed(rate):
+    assert all(ok for _, ok in verdicts([1 / rate] * 200))
 
 
 def test_a_slow_stream_passes_again_once_it_keeps_up():

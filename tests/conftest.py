@@ -15,7 +15,7 @@ from tests.support.commands import Daemon, environment
 from tests.support.server import Server
 from tests.support.web import WebServer, make_certificate
 
-HEAVY = ("cluster", "features", "formats", "library", "papers", "server", "training")
+HEAVY = ("cluster", "formats", "papers", "server", "training")
 
 os.environ["OMP_NUM_THREADS"] = "1"  # the workers already share the cores
 for name in set(os.environ) - set(environment()):

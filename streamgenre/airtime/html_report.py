@@ -114,7 +114,7 @@ def _clock_axis(start: int, end: int, zone: tzinfo | None) -> charts.Axis:
 
 
 def _cells(names: Sequence[str], percents: Sequence[float]) -> Markup:
-    return Markup("".join(map(_cell, names, percents, strict=False)))
+    return Markup("".join(map(_cell, names, percents, strict=True)))
 
 
 @functools.cache  # a year by the hour has a million cells, but only some thousand different ones

@@ -252,7 +252,7 @@ class Ledger:
 
     def _open_to_write(self) -> None:
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        self._connect(self.path, "mode=rwc", patience_seconds=0.4)  # the writer tries again
+        self._connect(self.path, "mode=rwc", timeout_seconds=0.4)  # the writer tries again
         self._db.execute("PRAGMA journal_mode = WAL")
         self._db.execute("PRAGMA synchronous = NORMAL")
         self._db.execute("PRAGMA cache_size = -256")
@@ -281,7 +281,7 @@ class Ledger:
             self._db.execute(f"CREATE TEMP TABLE {table}")  # empty stand-ins for what it lacks
 
     def _connect_in_read_only_folder(self) -> None:
-        """SQLite reads a write-ahead log only where it may create an index file beside it."""
+        """Open a read-only copy. SQLite must write an index file to read a write-ahead log."""
         log = Path(f"{self.path}-wal")
         if log.exists() and log.stat().st_size:
             folder = Path(self._opened.enter_context(tempfile.TemporaryDirectory()))
@@ -291,9 +291,9 @@ class Ledger:
         else:
             self._connect(self.path, "immutable=1")
 
-    def _connect(self, path: Path, mode: str, patience_seconds: float = 5) -> None:
+    def _connect(self, path: Path, mode: str, timeout_seconds: float = 5) -> None:
         address = f"{path.absolute().as_uri()}?{mode}"
-        self._db = sqlite3.connect(address, patience_seconds, isolation_level=None, uri=True)
+        self._db = sqlite3.connect(address, timeout=timeout_seconds, isolation_level=None, uri=True)
         self._opened.callback(self._db.close)
         if mode != "mode=rwc":
             self._db.execute("BEGIN")

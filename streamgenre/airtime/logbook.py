@@ -26,7 +26,7 @@ _BACKLOG_SECONDS = 5.0  # a fast replay's recorder may have a minute of audio st
 
 
 class Logbook:
-    """Hands out a SourceLog for each source. Only `claim` and `stop` may block."""
+    """Owns the ledger's writer and each source's SourceLog. Only `claim` and `stop` may block."""
 
     def __init__(self, folder: Path, node: str, *, fast: bool = False) -> None:
         self._folder, self._fast = folder, fast

@@ -137,7 +137,7 @@ class Report:
                         "start": iso(start),
                         "end": iso(end),
                         "seconds": total,
-                        "states": dict(zip(STATES, row, strict=False)),
+                        "states": dict(zip(STATES, row[: len(STATES)], strict=True)),
                         "genres": dict(zip(shares.genres, row[len(STATES) :], strict=True)),
                     }
 

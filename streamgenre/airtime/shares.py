@@ -15,7 +15,7 @@ STATES = (*ALL_STATES, GAP)
 
 @dataclass(frozen=True)
 class Shares:
-    """Each array has a value for each period. The genres divide the state `music`."""
+    """Seconds of each state and genre, with a value for each period. Genres divide `music`."""
 
     periods: Sequence[Span]
     states: dict[str, np.ndarray]

@@ -190,7 +190,7 @@ class SourceLog:
         self.record(days)
 
     def _now(self, timestamp: float) -> int:
-        """A fast replay runs ahead of the host's clock, and its alarms belong with its audio."""
+        """The time of an alarm. A fast replay's alarms run ahead of the clock with its audio."""
         ahead = self._clock.end if self._clock and self.kind == "trial" else timestamp
         return round(max(timestamp, ahead))
 

@@ -19,7 +19,7 @@ from streamgenre.airtime.spans import merged
 from streamgenre.analysis.segments import Segment
 from streamgenre.html.charts import label_of
 from streamgenre.html.palette import colours
-from streamgenre.recording.clip import Clip, recorded_parts
+from streamgenre.recording.clip import RecordedSpan, recorded_parts
 from streamgenre.recording.store import recordings_folder
 
 
@@ -80,15 +80,15 @@ def span(folder: Path, name: str, start: int, end: int, zone: tzinfo | None) -> 
     }
 
 
-def clip(folder: Path, name: str, start: int, end: int) -> Clip:
+def clip(folder: Path, name: str, start: int, end: int) -> RecordedSpan:
     """A source's recorded audio. Raises AudioError if the span has none."""
     with Ledger(folder) as ledger:
         (source,) = select(_sources(ledger), [name])
-    return Clip(recordings_folder(folder), source.key, start, end)
+    return RecordedSpan(recordings_folder(folder), source.key, start, end)
 
 
 def _sources(ledger: Ledger) -> list[History]:
-    """Release 0.1.0 logged the demo under its plain name, but the page shows the newer demo."""
+    """The page's sources. A newer demo takes the place of one that release 0.1.0 logged."""
     found = {x.key: x for x in histories(ledger)}
     old, new = found.get("demo"), found.get(REPLAY_PREFIX + "demo")
     if old and new and not old.node:

@@ -165,7 +165,7 @@ class LedgerWriter:
                 ledger.retire([key], changes.retired_at)
 
     def _warn_of_overlap(self, ledger: Ledger, key: str, newest: Segment) -> None:
-        """A stream's burst repeats a few seconds at each restart. More is worth a warning."""
+        """Warn if the ledger has rows far ahead. A few seconds are only a stream's burst."""
         far_ahead = (ledger.last_end(key) or 0) > newest.end + MAX_AHEAD_SECONDS
         if far_ahead and time.monotonic() - self._warned_at > _PRUNE_SECONDS:
             self._warned_at = time.monotonic()

@@ -13,7 +13,7 @@ from streamgenre.cli.helpers import settings_from
 from streamgenre.config.values import parse_timezone, state_folder
 from streamgenre.errors import AudioError, ConfigError, LedgerError
 from streamgenre.recording import store
-from streamgenre.recording.clip import FORMATS, Clip
+from streamgenre.recording.clip import FORMATS, RecordedSpan
 from streamgenre.util.atomic import binary_output
 from streamgenre.util.tables import clock_time
 
@@ -36,7 +36,7 @@ def main(options: argparse.Namespace) -> int:
     # `--to today` should not end in hours of silence that have yet to happen.
     end = min(end, max(round(time.time()), last + _UNWRITTEN_SECONDS))
     try:
-        clip = Clip(root, key, start, end)
+        clip = RecordedSpan(root, key, start, end)
     except AudioError as error:
         raise AudioError(f"{options.source}: {error}; {_what_there_is(root, key, zone)}") from None
     with binary_output(options.output, "audio") as file:

@@ -1,4 +1,4 @@
-"""Tries each part of a set-up as the daemon would use it, and says how to fix what fails."""
+"""`streamgenre doctor`: tries each part of a set-up, and says how to fix what fails."""
 
 import argparse
 import contextlib

@@ -25,7 +25,7 @@ class Parser(argparse.ArgumentParser):
     _parsers: list[Parser] = []  # noqa: RUF012 (the subcommands' parsers add themselves)
 
     def __init__(self, *arguments: Any, **settings: Any) -> None:
-        super().__init__(*arguments, **settings)
+        super().__init__(*arguments, **settings | {"suggest_on_error": True})
         self._parsers.append(self)
 
     def error(self, message: str) -> NoReturn:

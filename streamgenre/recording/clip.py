@@ -15,23 +15,23 @@ import numpy as np
 from streamgenre.audio.decode import Block
 from streamgenre.errors import AudioError
 from streamgenre.recording import store
-from streamgenre.recording.encoding import Encoder, Format
+from streamgenre.recording.encoding import AudioEncoder, AudioFormat
 from streamgenre.recording.store import SAMPLE_RATE
 
 MAX_DAYS = 31
 
-_OPUS = Format("audio/ogg", "ogg", "libopus", 64_000, {"compression_level": "2"})
+_OPUS = AudioFormat("audio/ogg", "ogg", "libopus", 64_000, {"compression_level": "2"})
 FORMATS = {
-    ".wav": Format("audio/wav", "wav", "pcm_s16le", container_options={"rf64": "auto"}),
-    ".flac": Format("audio/flac", "flac", "flac"),
-    ".mp3": Format("audio/mpeg", "mp3", "libmp3lame", 96_000, {"compression_level": "7"}),
-    ".m4a": Format("audio/mp4", "ipod", "aac", 96_000, {"aac_coder": "fast"}),
+    ".wav": AudioFormat("audio/wav", "wav", "pcm_s16le", container_options={"rf64": "auto"}),
+    ".flac": AudioFormat("audio/flac", "flac", "flac"),
+    ".mp3": AudioFormat("audio/mpeg", "mp3", "libmp3lame", 96_000, {"compression_level": "7"}),
+    ".m4a": AudioFormat("audio/mp4", "ipod", "aac", 96_000, {"aac_coder": "fast"}),
     ".opus": _OPUS,
     ".ogg": _OPUS,
 }
 
 
-class Part(NamedTuple):
+class RecordedPart(NamedTuple):
     """The seconds from `start` to `end`, and the file that holds them."""
 
     start: int
@@ -40,7 +40,7 @@ class Part(NamedTuple):
     channels: int
 
 
-def recorded_parts(root: Path, key: str, start: int, end: int) -> list[Part]:
+def recorded_parts(root: Path, key: str, start: int, end: int) -> list[RecordedPart]:
     """What is recorded of a span, in order and without overlaps.
 
     Where two files overlap, the ledger has kept a live source's earlier rows and a replay's later
@@ -54,14 +54,16 @@ def recorded_parts(root: Path, key: str, start: int, end: int) -> list[Part]:
         limit = following.start if is_replay and following else end
         with contextlib.suppress(FileNotFoundError):  # it was pruned just now
             seconds, channels = _length_and_channels(file.path, file.path.stat().st_size)
-            part = Part(max(reached, file.start), min(limit, file.start + seconds), file, channels)
+            part = RecordedPart(
+                max(reached, file.start), min(limit, file.start + seconds), file, channels
+            )
             if part.start < part.end:
                 parts.append(part)
                 reached = part.end
     return parts
 
 
-class Clip:
+class RecordedSpan:
     """A span of a source's audio. Gaps are silence, so a position always tells the time."""
 
     def __init__(self, root: Path, key: str, start: int, end: int) -> None:
@@ -103,9 +105,9 @@ class Clip:
                     yield pipe.drain()
         yield pipe.drain()
 
-    def _encoder(self, file: BinaryIO, suffix: str) -> Encoder:
+    def _encoder(self, file: BinaryIO, suffix: str) -> AudioEncoder:
         title = f"{self._key} {datetime.fromtimestamp(self.start, UTC):%Y-%m-%d %H:%M:%S} UTC"
-        return Encoder(file, FORMATS[suffix], self.channels, {"title": title})
+        return AudioEncoder(file, FORMATS[suffix], self.channels, {"title": title})
 
 
 class _Pipe(io.BytesIO):
@@ -135,7 +137,7 @@ def _open(path: Path) -> av.container.InputContainer:
     return av.open(f"file:{path}", "r", "ogg")
 
 
-def _decode(part: Part) -> Iterator[np.ndarray]:
+def _decode(part: RecordedPart) -> Iterator[np.ndarray]:
     """Yield (channels, 48,000) for each second from the part's start, placed by timestamps.
 
     So a damaged page leaves silence in its own place, and shifts nothing after it.

@@ -10,7 +10,7 @@ from streamgenre.audio.decode import Block
 from streamgenre.recording.store import SAMPLE_RATE
 
 
-class Format(NamedTuple):
+class AudioFormat(NamedTuple):
     """A container and codec, by FFmpeg's names."""
 
     media_type: str
@@ -21,11 +21,11 @@ class Format(NamedTuple):
     container_options: Mapping[str, str] = {}
 
 
-class Encoder:
+class AudioEncoder:
     """Writes mono or stereo at 48 kHz. All its blocks must have the same rate and channels."""
 
     def __init__(
-        self, target: str | BinaryIO, form: Format, channels: int, tags: Mapping[str, str]
+        self, target: str | BinaryIO, form: AudioFormat, channels: int, tags: Mapping[str, str]
     ) -> None:
         self._layout = "mono" if channels == 1 else "stereo"
         self._frames = 0

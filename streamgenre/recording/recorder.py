@@ -13,13 +13,13 @@ import numpy as np
 
 from streamgenre.audio.decode import Block
 from streamgenre.recording import store
-from streamgenre.recording.encoding import Encoder, Format
+from streamgenre.recording.encoding import AudioEncoder, AudioFormat
 from streamgenre.recording.pruning import has_room
 
 MAX_WAITING_SECONDS = 60
 
 # Ogg needs no index, so a file is playable up to its last page however the daemon ends.
-_FORMAT = Format(
+_FORMAT = AudioFormat(
     "audio/ogg",
     "ogg",
     "libopus",
@@ -54,7 +54,7 @@ class Recorder(threading.Thread):
         self._replaces_later_files, self._waits_for_disk = is_replay, waits_for_disk
         self._queue: queue.SimpleQueue[tuple[int, Block] | None] = queue.SimpleQueue()
         self._room = threading.Semaphore(MAX_WAITING_SECONDS)
-        self._encoder: Encoder | None = None
+        self._encoder: AudioEncoder | None = None
         self._path = root
         self._expected: tuple[int, ...] = ()
         self._failure, self._good_seconds = "", 0
@@ -124,7 +124,7 @@ class Recorder(threading.Thread):
         self._encoder.write(Block(samples, second.sample_rate))
         self._expected = (start + 1, *form)
 
-    def _open(self, start: int, channels: int) -> Encoder:
+    def _open(self, start: int, channels: int) -> AudioEncoder:
         store.prepare(self._root, self._key, self.days)
         folder = store.source_folder(self._root, self._key)
         if self._replaces_later_files:
@@ -135,7 +135,7 @@ class Recorder(threading.Thread):
         self._require_room()
         self._path = store.create_file(folder, start)
         tags = {"title": self._key, "date": datetime.fromtimestamp(start, UTC).isoformat()}
-        return Encoder(f"file:{self._path}", _FORMAT, channels, tags)
+        return AudioEncoder(f"file:{self._path}", _FORMAT, channels, tags)
 
     def _require_room(self) -> None:
         if not has_room(self._root):

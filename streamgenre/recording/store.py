@@ -36,7 +36,7 @@ def recordings_folder(state_folder: Path) -> Path:
 
 
 def source_folder(root: Path, key: str) -> Path:
-    """The name stays readable. Only what a path would misread is written as in a URL."""
+    """A source's folder. Only characters that a path would misread are escaped, as in a URL."""
     return root / re.sub(r"[%/]|^\.", lambda match: f"%{ord(match[0]):02X}", key)
 
 

@@ -22,10 +22,10 @@ from streamgenre.outputs.mqtt import Connector
 from streamgenre.server import classifiers
 from streamgenre.server.auth import AccessControl
 from streamgenre.server.corrections import Corrections, corrections_folder
-from streamgenre.server.library.collection import Collection, TrackClassifier, file_name, tag_fields
 from streamgenre.server.library.records import Classification
 from streamgenre.server.library.storage import Storage, open_storage
-from streamgenre.server.live import Watcher
+from streamgenre.server.library.tracks import Library, TrackClassifier, file_name, tag_fields
+from streamgenre.server.live import BrokerWatcher
 from streamgenre.server.responses import Problem, add_error_handlers
 from streamgenre.server.routes import corrections, station, tracks
 from streamgenre.server.uploads import BODY, Uploads
@@ -52,7 +52,7 @@ class About:
 def make_app(
     settings: Settings, token: str, *, endpoint: bool = False, has_station: bool = True
 ) -> FastAPI:
-    """Without `has_station` there is no broker or state directory, and so only the library."""
+    """Build the application. Without `has_station`, as on Lambda, it has only the library."""
     problems: dict[int | str, dict[str, Any]] = {"4XX": {"model": Problem}, 503: {"model": Problem}}
     # FastAPI's pages of docs load their scripts from other hosts.
     app = FastAPI(
@@ -65,12 +65,10 @@ def make_app(
     max_seconds = 60 * settings.server.max_minutes
     _add_sagemaker_routes(app, uploads, classifier, max_seconds)
     if not endpoint:
-        library = open_storage(settings)
-        app.include_router(
-            tracks.routes(Collection(library, classifier, max_seconds), uploads, token)
-        )
+        storage = open_storage(settings)
+        app.include_router(tracks.routes(Library(storage, classifier, max_seconds), uploads, token))
         if has_station:
-            _add_station(app, settings, library, token)
+            _add_station(app, settings, storage, token)
         colours = palette.colours([*palette.FIXED, *genres])
         limits = uploads.max_bytes, max_seconds
         _add_page(app, About(classifier.model, genres, colours, *limits, bool(bucket), has_station))
@@ -117,21 +115,21 @@ def _add_sagemaker_routes(
     async def invoke(request: Request, name: str = "", timeline: bool = False) -> JSONResponse:
         """Classify an audio file, and keep nothing. `timeline` adds its `segments`."""
         async with uploads.file_of(request) as (file, name_in_form):
-            fields = await uploads.work(classify, file)
+            fields = await uploads.in_thread(classify, file)
         attributes = request.headers.get("x-amzn-sagemaker-custom-attributes", "")
         if not (timeline or "timeline" in attributes):
             del fields["segments"]
         return JSONResponse(fields | {"file": file_name(name or name_in_form)})
 
 
-def _add_station(app: FastAPI, settings: Settings, library: Storage, token: str) -> None:
+def _add_station(app: FastAPI, settings: Settings, storage: Storage, token: str) -> None:
     # With the daemon's client id, each of the two would throw the other off the broker.
     login = replace(with_password(settings.mqtt, "mqtt_password"), client_id="")
-    watcher = Watcher(Connector(settings.broker, login))
+    watcher = BrokerWatcher(Connector(settings.broker, login))
     state_dir, zone = state_folder(settings.state_dir), parse_timezone(settings.timezone)
     store = Corrections(corrections_folder(settings.state_dir))
     app.include_router(station.routes(watcher, state_dir, zone, token))
-    app.include_router(corrections.routes(store, library, state_dir, zone, token))
+    app.include_router(corrections.routes(store, storage, state_dir, zone, token))
 
 
 def _add_page(app: FastAPI, about: About) -> None:

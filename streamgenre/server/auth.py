@@ -32,7 +32,7 @@ def signed(token: str, path: str) -> str:
 
 
 class AccessControl:
-    """ASGI middleware. With `behind_platform`, SageMaker has already checked the caller."""
+    """Middleware that checks each request. With `behind_platform`, SageMaker checks callers."""
 
     def __init__(
         self, app: ASGIApp, *, token: str, behind_platform: bool, max_bytes: int, bucket_origin: str
@@ -96,7 +96,7 @@ class AccessControl:
 
 
 def _audio_key(token: str, path: str) -> str:
-    """Empty for a path that is not audio."""
+    """The key that opens the audio at `path`, or an empty string if that is not audio."""
     audio = _AUDIO.fullmatch(path)
     return hmac.new(token.encode(), audio[1].encode(), hashlib.sha256).hexdigest() if audio else ""
 

@@ -9,7 +9,7 @@ from streamgenre.audio.upload import Upload
 from streamgenre.errors import AudioError, TooLargeError
 from streamgenre.model.runtime import Model
 from streamgenre.outputs.payloads import file_fields
-from streamgenre.server.library.collection import TrackClassifier
+from streamgenre.server.library.tracks import TrackClassifier
 
 
 def in_process(model: Model) -> TrackClassifier:
@@ -20,7 +20,7 @@ def in_process(model: Model) -> TrackClassifier:
 
 
 def on_sagemaker(endpoint: str, bucket_name: str) -> TrackClassifier:
-    """The audio goes by way of S3, because an endpoint takes only 6 MB."""
+    """Classify on an endpoint. The audio goes by way of S3, because a request takes only 6 MB."""
     from streamgenre.server.library.aws_clients import aws_errors, client
     from streamgenre.server.library.bucket import Bucket
 

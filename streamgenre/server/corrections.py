@@ -77,7 +77,7 @@ class Corrections:
         self.folder, self._table = folder, folder / "labels.csv"
 
     def all(self) -> list[Correction]:
-        """Oldest first."""
+        """Every correction, oldest first."""
         if not self._table.exists():
             return []
         try:
@@ -115,7 +115,7 @@ class Corrections:
             return len(after) < len(before)
 
     def _parse(self, row: dict[str, str]) -> Correction:
-        texts = {name: _without_guard(text or "") for name, text in row.items() if name}
+        texts = {name: _unescaped(text or "") for name, text in row.items() if name}
         if (version := int(texts.get("format", FORMAT_VERSION))) > FORMAT_VERSION:
             raise StorageError(f"{self._table}: format {version} needs a newer streamgenre")
         if list(texts) != _COLUMNS:  # another column would be lost when the table is rewritten
@@ -148,6 +148,6 @@ class Corrections:
             raise StorageError(f"{self.folder}: {error.strerror}") from None
 
 
-def _without_guard(cell: str) -> str:
+def _unescaped(cell: str) -> str:
     """Remove the apostrophe that `write_csv` puts before text that looks like a formula."""
     return cell[1:] if cell.startswith("'") and spreadsheet_text(cell[1:]) == cell else cell

@@ -92,7 +92,7 @@ class _Daemon:
     sources: dict[str, _Source] = field(default_factory=dict)
 
 
-class Station:
+class LiveState:
     """What the messages so far say about each daemon. It does no I/O.
 
     A broker replays retained values however old they are, so only a message that was not retained
@@ -111,7 +111,7 @@ class Station:
     def disconnected(self) -> None:
         self._connected_at = None
 
-    def hear(self, topic: str, payload: bytes, *, retained: bool) -> None:
+    def handle_message(self, topic: str, payload: bytes, *, retained: bool) -> None:
         """Take in a message. `topic` is the part after `streamgenre/`."""
         node, *path = topic.split("/")
         text = payload[:_MAX_PAYLOAD_BYTES].decode(errors="replace")
@@ -127,7 +127,7 @@ class Station:
                 for source in daemon.sources.values():
                     source.estimate = None
         elif len(path) > 1:
-            self._hear_source(daemon, path[0], path[1:], text, retained)
+            self._handle_source_message(daemon, path[0], path[1:], text, retained)
         if not retained and (path[-1] in ("heartbeat", "estimate") or text == "online"):
             daemon.heard_at = self._clock()
             if path == ["heartbeat"]:  # the will of an earlier run may have come after `online`
@@ -163,7 +163,7 @@ class Station:
             return "online"
         return "unknown" if now - self._connected_at < _SILENT_SECONDS else "silent"
 
-    def _hear_source(
+    def _handle_source_message(
         self, daemon: _Daemon, name: str, path: list[str], text: str, retained: bool
     ) -> None:
         if path == ["state"] and not text:
@@ -192,29 +192,29 @@ class Station:
                     log.debug("%s: an estimate that is not ours", name)
                 else:
                     source.estimated_at = self._clock()
-                    _remember(source.history, source.estimate, round(time.time()))
+                    _add_to_history(source.history, source.estimate, round(time.time()))
 
 
-class Watcher:
-    """Feeds a `Station` from the broker.
+class BrokerWatcher:
+    """Feeds a `LiveState` from the broker.
 
     It connects when it is first asked, so a server whose page nobody opens needs no broker.
     """
 
     def __init__(self, login: Connector) -> None:
         self._login, self._problem = login, CONNECTING
-        self._station, self._lock = Station(), threading.Lock()
+        self._state, self._lock = LiveState(), threading.Lock()
         self._thread = threading.Thread(target=self._run, name="mqtt", daemon=True)
 
     def snapshot(self) -> LiveSources:
         with self._lock:
             if self._thread.ident is None:
                 self._thread.start()
-            return LiveSources(repr(self._login.broker), self._problem, *self._station.snapshot())
+            return LiveSources(repr(self._login.broker), self._problem, *self._state.snapshot())
 
     def history(self, node: str, name: str) -> list[Segment]:
         with self._lock:
-            return self._station.history(node, name)
+            return self._state.history(node, name)
 
     def _run(self) -> None:
         while True:
@@ -227,19 +227,19 @@ class Watcher:
                         client.subscribe("streamgenre/+/#")
                         with self._lock:
                             self._problem = ""
-                            self._station.connected()
+                            self._state.connected()
                 problem = self._login.refusal if self._problem else "the connection was lost"
             except Exception as error:  # no error may end this thread
                 problem = describe(error)
             with self._lock:
                 self._problem = problem
-                self._station.disconnected()
+                self._state.disconnected()
             time.sleep(_RETRY_SECONDS)
 
     def _on_message(self, _: Client, __: Any, message: MQTTMessage) -> None:
         topic = message.topic.partition("/")[2]
         with self._lock:
-            self._station.hear(topic, bytes(message.payload), retained=bool(message.retain))
+            self._state.handle_message(topic, bytes(message.payload), retained=bool(message.retain))
 
 
 def _live_source(live: LiveSource, source: _Source, status: Status, now: float) -> LiveSource:
@@ -253,7 +253,7 @@ def _live_source(live: LiveSource, source: _Source, status: Status, now: float) 
     return live
 
 
-def _remember(history: list[Segment], estimate: _Estimate, now: int) -> None:
+def _add_to_history(history: list[Segment], estimate: _Estimate, now: int) -> None:
     """Add the time up to `now`. Estimates come in bursts, so a short pause is not a gap."""
     start = history[-1].end if history and now - history[-1].end < _STALE_SECONDS else now - 1
     if start < now:

@@ -106,7 +106,7 @@ def _pcm(blocks: Iterator[Block]) -> Iterator[bytes]:
 
 
 def _in_stereo(samples: Floats) -> Floats:
-    """Shape (frames, 2). Any other number of channels is mixed to mono."""
+    """Convert to (frames, 2). Any number of channels but two is mixed to mono first."""
     if len(samples) != 2:
         samples = np.tile(samples.sum(0) / len(samples) ** 0.5, (2, 1))
     return np.ascontiguousarray(np.nan_to_num(samples.T), np.float32)

@@ -30,7 +30,7 @@ class Problem:
 
 
 def json_response(content: object) -> Response:
-    """For large answers, which FastAPI's own encoder would take many times as long to write."""
+    """Encode a large answer, which FastAPI's own encoder would take many times as long to do."""
     return Response(msgspec.json.encode(content), media_type="application/json")
 
 

@@ -5,7 +5,7 @@ import os
 import re
 import tempfile
 from collections.abc import AsyncIterator, Callable
-from typing import IO, TYPE_CHECKING, Any, TypeVar
+from typing import IO, TYPE_CHECKING, Any
 
 import anyio.to_thread
 import msgspec
@@ -16,8 +16,6 @@ from streamgenre.errors import AudioError, StorageError
 
 if TYPE_CHECKING:
     from streamgenre.server.library.bucket import Bucket
-
-Result = TypeVar("Result")
 
 _BINARY = {"type": "string", "format": "binary"}
 _REFERENCE = {"type": "object", "properties": {"upload": {"type": "string"}}}
@@ -41,12 +39,16 @@ class _Reference(msgspec.Struct):
 
 
 class Uploads:
+    """Receives request bodies, and limits how many are worked on at once."""
+
     def __init__(self, max_bytes: int, bucket: Bucket | None) -> None:
         self.max_bytes, self.bucket = max_bytes, bucket
         # More than the cores, so that a short clip need not wait for long recordings to end.
-        self._threads = anyio.CapacityLimiter(2 * len(os.sched_getaffinity(0)) + 4)
+        self._threads = anyio.CapacityLimiter(2 * (os.process_cpu_count() or 1) + 4)
 
-    async def work(self, function: Callable[..., Result], *arguments: object) -> Result:
+    async def in_thread[Result](
+        self, function: Callable[..., Result], *arguments: object
+    ) -> Result:
         return await anyio.to_thread.run_sync(function, *arguments, limiter=self._threads)
 
     @contextlib.asynccontextmanager
@@ -65,7 +67,7 @@ class Uploads:
                 async for chunk in request.stream():
                     file.write(chunk)
                 if kind == "application/json" and self.bucket:
-                    await self.work(
+                    await self.in_thread(
                         self.bucket.fetch_upload, _upload_named_in(file), file, self.max_bytes
                     )
                 yield file, ""

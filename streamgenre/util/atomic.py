@@ -69,7 +69,7 @@ def check_output(path: StrPath, kind: FileKind, inputs: Iterable[StrPath] = ()) 
 
     Call it before long work starts. Inputs that are not files, such as URLs, are ignored.
     """
-    if not _is_stream(path) and (reason := _objection(Path(path), kind, inputs)):
+    if not _is_stream(path) and (reason := _reason_to_refuse(Path(path), kind, inputs)):
         raise ConfigError(f"cannot write {os.fspath(path)}: {reason}")
 
 
@@ -94,7 +94,7 @@ def text_output(
         text.detach()  # flushes, and leaves the file open for the rename
 
 
-def _objection(path: Path, kind: FileKind, inputs: Iterable[StrPath]) -> str:
+def _reason_to_refuse(path: Path, kind: FileKind, inputs: Iterable[StrPath]) -> str:
     target = Path(os.path.realpath(path))
     if store := _store_of(target) or _store_of(Path(os.path.abspath(path))):
         return f"it is part of streamgenre's {store}"

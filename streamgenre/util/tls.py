@@ -29,7 +29,7 @@ def client_context(
 
 @functools.cache
 def _system_context(for_http: bool) -> ssl.SSLContext:
-    """Shared, because each copy of the system's certificates takes a megabyte.
+    """The system's certificates, loaded once because each copy takes a megabyte.
 
     HTTP has its own, since urllib3 makes a context announce HTTP, which some brokers refuse.
     """

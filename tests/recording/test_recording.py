@@ -15,7 +15,7 @@ from streamgenre import Segment
 from streamgenre.audio.decode import Block, read_file
 from streamgenre.errors import AudioError
 from streamgenre.recording import pruning, recorder, store
-from streamgenre.recording.clip import FORMATS, Clip
+from streamgenre.recording.clip import FORMATS, RecordedSpan
 from streamgenre.recording.recorder import Recorder
 from tests.support.airtime import at, fill
 from tests.support.audio import demo_part, ffmpeg, tone
@@ -61,7 +61,7 @@ def test_a_clip_runs_across_files_formats_and_gaps(suffix, root, tmp_path):
     record(root, range(HOUR - 6, HOUR + 2), 44_100, 2)
     record(root, range(HOUR + 4, HOUR + 6), 8_000, 6)
     with (tmp_path / f"clip{suffix}").open("wb") as file:
-        Clip(root, "studio", HOUR - 2, HOUR + 7).write(file, suffix)
+        RecordedSpan(root, "studio", HOUR - 2, HOUR + 7).write(file, suffix)
     blocks = list(read_file(ffmpeg("-i", file.name, tmp_path / "decoded.wav")))
     assert pitches(blocks) == [1460, 1480, 1500, 1520, 0, 0, 1580, 1600, 0]
     assert len(blocks[0].samples) == 2
@@ -76,7 +76,7 @@ def test_a_clip_from_the_middle_of_a_file_is_exact_to_a_millisecond(rate, root):
     writer.stop()
     writer.join()
     for offset in (0, 1, 9, 13):
-        (second,) = Clip(root, "studio", HOUR + offset, HOUR + offset + 1).seconds()
+        (second,) = RecordedSpan(root, "studio", HOUR + offset, HOUR + offset + 1).seconds()
         original = demo_part("electronic", 14).reshape(14, -1)[offset]
         assert np.corrcoef(second.samples[0], original)[0, 1] > 0.95
 
@@ -84,7 +84,7 @@ def test_a_clip_from_the_middle_of_a_file_is_exact_to_a_millisecond(rate, root):
 @pytest.mark.parametrize("suffix", [".mp3", ".opus"])
 def test_a_clip_is_streamed_in_pieces(suffix, root):
     record(root, range(HOUR, HOUR + 6))
-    pieces = list(Clip(root, "studio", HOUR, HOUR + 6).stream(suffix))
+    pieces = list(RecordedSpan(root, "studio", HOUR, HOUR + 6).stream(suffix))
     with av.open(io.BytesIO(b"".join(pieces))) as container:
         samples = sum(frame.samples for frame in container.decode(audio=0))
     assert len(pieces) > 3
@@ -98,7 +98,7 @@ def test_damage_in_a_file_shifts_nothing_after_it(root):
     middle = len(content) // 2
     file.path.write_bytes(content[:middle] + bytes(12_000) + content[middle + 12_000 :])
     store.create_file(file.path.parents[1], HOUR + 20).write_bytes(b"Ogg")
-    found = pitches(Clip(root, "studio", HOUR, HOUR + 22).seconds())
+    found = pitches(RecordedSpan(root, "studio", HOUR, HOUR + 22).seconds())
     right = [pitch == pitch_of(HOUR + index) for index, pitch in enumerate(found)]
     assert all(right[:9] + right[15:20])
     assert found[20:] == [0, 0]
@@ -123,7 +123,7 @@ while writer._room._value < 60:
     time.sleep(0.01)
 os.kill(os.getpid(), 9)"""
     assert subprocess.run([sys.executable, "-c", code]).returncode == -9
-    assert Clip(root, "studio", HOUR, HOUR + 10).missing_seconds <= 2
+    assert RecordedSpan(root, "studio", HOUR, HOUR + 10).missing_seconds <= 2
 
 
 def test_a_write_that_fails_is_reported_and_the_file_stays_playable(root):
@@ -140,7 +140,7 @@ writer.join()
 print(writer.problem)"""
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert (result.stdout, result.stderr) == (f"cannot write in {root}: File too large\n", "")
-    assert 5 <= Clip(root, "studio", HOUR, HOUR + 10).missing_seconds <= 7
+    assert 5 <= RecordedSpan(root, "studio", HOUR, HOUR + 10).missing_seconds <= 7
 
 
 def test_a_failure_is_reported_until_recording_works_again(root, monkeypatch):
@@ -172,7 +172,7 @@ def test_a_disk_that_hangs_holds_up_nothing(root, monkeypatch):
     answers.set()
     writer.stop()
     writer.join()
-    assert Clip(root, "studio", HOUR, HOUR + 1000).missing_seconds == 1000 - 60
+    assert RecordedSpan(root, "studio", HOUR, HOUR + 1000).missing_seconds == 1000 - 60
 
 
 def test_files_expire_by_their_own_sources_days(root):
@@ -206,9 +206,9 @@ def test_the_oldest_files_of_all_sources_go_before_the_disk_fills(root, monkeypa
 def test_spans_that_cannot_be_exported(root):
     record(root, [HOUR])
     with pytest.raises(AudioError, match="no audio was recorded"):
-        Clip(root, "studio", HOUR + 1, HOUR + 9)
+        RecordedSpan(root, "studio", HOUR + 1, HOUR + 9)
     with pytest.raises(AudioError, match="at most 31 days"):
-        Clip(root, "studio", 0, HOUR + 9)
+        RecordedSpan(root, "studio", 0, HOUR + 9)
 
 
 def test_the_command_exports_across_a_change_of_the_clocks(root, tmp_path):

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streamgenre.server.live import Station
+from streamgenre.server.live import LiveState
 
 ESTIMATE = json.dumps({"state": "music", "genre": "jazz", "confidence": 0.9, "level_dbfs": -20})
 
@@ -14,11 +14,11 @@ ESTIMATE = json.dumps({"state": "music", "genre": "jazz", "confidence": 0.9, "le
 class Scene:
     def __init__(self):
         self.now = 0
-        self.station = Station(lambda: self.now)
+        self.station = LiveState(lambda: self.now)
         self.station.connected()
 
     def hear(self, topic, text="{}", retained=False):
-        self.station.hear(f"a/{topic}", text.encode(), retained=retained)
+        self.station.handle_message(f"a/{topic}", text.encode(), retained=retained)
 
     def wait(self, seconds, heartbeats=False):
         self.now += seconds

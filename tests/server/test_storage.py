@@ -17,16 +17,16 @@ from streamgenre.config.load import load_settings
 from streamgenre.errors import StorageError
 from streamgenre.server.classifiers import in_process
 from streamgenre.server.library import search_index
-from streamgenre.server.library.collection import Collection
 from streamgenre.server.library.local import LocalStorage
-from streamgenre.server.library.records import Query, Record, Span, search_terms
+from streamgenre.server.library.records import Record, SearchQuery, TrackSegment, search_terms
 from streamgenre.server.library.storage import open_storage
+from streamgenre.server.library.tracks import Library
 from tests.support.aws import on_aws
 from tests.support.commands import assert_one_line_error, streamgenre
 from tests.support.needs import ROOT, program
 
 STATES = ("speech", "noise", "silence")
-TIMELINE = [Span(0, 20, "music", "jazz"), Span(20, 30, "speech", "none")]
+TIMELINE = [TrackSegment(0, 20, "music", "jazz"), TrackSegment(20, 30, "speech", "none")]
 
 
 def record(number, title="", artist="", genre="jazz", confidence=0.7):
@@ -54,7 +54,9 @@ def put(storage, *records):
 
 
 def found(storage, text="", **query):
-    return sorted(int(x.file[:-4]) for x in storage.search(Query(search_terms(text), **query)))
+    return sorted(
+        int(x.file[:-4]) for x in storage.search(SearchQuery(search_terms(text), **query))
+    )
 
 
 def opened(tmp_path):
@@ -84,15 +86,15 @@ def audio_bytes(storage, one):
 
 
 def test_a_track_comes_back_whole_and_goes_whole(storage, tmp_path):
-    long_timeline = [Span(n, n + 1, "music", "x" * 40) for n in range(7200)]  # past 400 KB
+    long_timeline = [TrackSegment(n, n + 1, "music", "x" * 40) for n in range(7200)]  # past 400 KB
     one = record(1, "Título 東京", confidence=0.1 + 0.2)
     put(storage, one)
     storage.put(one, long_timeline)
     assert opened(tmp_path).get(one.id) == (one, long_timeline)
-    assert storage.search(Query()) == [one]
+    assert storage.search(SearchQuery()) == [one]
     assert audio_bytes(storage, one) == b"audio"
     assert [storage.delete(one.id), storage.delete(one.id)] == [True, False]
-    assert (storage.get(one.id), storage.search(Query()), audio_bytes(storage, one)) == (
+    assert (storage.get(one.id), storage.search(SearchQuery()), audio_bytes(storage, one)) == (
         None,
         [],
         None,
@@ -151,10 +153,10 @@ def test_what_is_not_music_is_found_by_its_state_and_has_no_confidence(storage):
 def test_pages_miss_nothing_while_tracks_come_and_go(storage):
     records = [record(n) for n in range(23)]
     put(storage, *records)
-    seen = storage.search(Query(limit=5))
+    seen = storage.search(SearchQuery(limit=5))
     storage.delete(seen[-1].id)
     put(storage, record(99))
-    while page := storage.search(Query(limit=5, after=seen[-1].position)):
+    while page := storage.search(SearchQuery(limit=5, after=seen[-1].position)):
         seen += page
     assert seen == sorted(records, key=lambda x: (x.added, x.id), reverse=True)
 
@@ -249,7 +251,7 @@ def test_no_failure_leaves_an_uploads_audio(failing, model, music_mp3, tmp_path,
     else:
         classifier = dataclasses.replace(classifier, run=fail)
     with music_mp3.open("rb") as file, pytest.raises(KeyError):
-        Collection(storage, classifier, 60).add(file, "song")
+        Library(storage, classifier, 60).add(file, "song")
     assert not list((tmp_path / "library/audio").iterdir())
 
 

@@ -11,7 +11,7 @@ from streamgenre.config.settings import AwsSettings
 from streamgenre.errors import ConfigError, StorageError
 from streamgenre.server.library.aws_clients import aws_errors, client
 from streamgenre.server.library.bucket import Bucket
-from streamgenre.server.library.records import Query, Record, Span
+from streamgenre.server.library.records import Record, SearchQuery, TrackSegment
 from streamgenre.server.library.search_index import SearchIndex
 
 FORMAT_VERSION = 1
@@ -32,7 +32,7 @@ class AwsStorage:
     def put_audio(self, track_id: str, audio: IO[bytes], media_type: str) -> None:
         self._bucket.write(f"audio/{track_id}", audio, media_type)
 
-    def put(self, record: Record, timeline: Sequence[Span]) -> None:
+    def put(self, record: Record, timeline: Sequence[TrackSegment]) -> None:
         # A long timeline would pass DynamoDB's 400 KB.
         self._bucket.write_bytes(f"timelines/{record.id}.json", msgspec.json.encode(timeline))
         text = msgspec.json.encode(record).decode()  # as text, its numbers come back exact
@@ -41,7 +41,7 @@ class AwsStorage:
             self._dynamodb.put_item(TableName=self._table, Item=item)
         self._index.add(record)
 
-    def get(self, track_id: str) -> tuple[Record, list[Span]] | None:
+    def get(self, track_id: str) -> tuple[Record, list[TrackSegment]] | None:
         with aws_errors("DynamoDB"):
             reply = self._dynamodb.get_item(
                 TableName=self._table, Key=_key(track_id), ConsistentRead=True
@@ -50,7 +50,7 @@ class AwsStorage:
             return None
         record = _record(reply["Item"])
         timeline = self._bucket.read_bytes(f"timelines/{track_id}.json")
-        return record, msgspec.json.decode(timeline, type=list[Span])
+        return record, msgspec.json.decode(timeline, type=list[TrackSegment])
 
     def audio(self, record: Record) -> str:
         return self._bucket.url(f"audio/{record.id}")
@@ -72,7 +72,7 @@ class AwsStorage:
         self._bucket.delete(f"timelines/{track_id}.json")
         return bool(reply.get("Attributes"))
 
-    def search(self, query: Query) -> list[Record]:
+    def search(self, query: SearchQuery) -> list[Record]:
         if (found := self._index.search(query)) is None:  # a new domain, or a lost index
             self.reindex()
             found = self._index.search(query)

@@ -15,7 +15,7 @@ import msgspec
 
 from streamgenre.analysis.estimate import MUSIC, NO_GENRE
 from streamgenre.errors import StorageError
-from streamgenre.server.library.records import Query, Record, Span
+from streamgenre.server.library.records import Record, SearchQuery, TrackSegment
 from streamgenre.util.atomic import atomic_write
 
 log = logging.getLogger(__name__)
@@ -79,7 +79,7 @@ class LocalStorage:
                 with atomic_write(path, durable=True) as file:
                     shutil.copyfileobj(audio, file, 1 << 20)
 
-    def put(self, record: Record, timeline: Sequence[Span]) -> None:
+    def put(self, record: Record, timeline: Sequence[TrackSegment]) -> None:
         texts = (msgspec.json.encode(value).decode() for value in (record, timeline))
         row = (record.id, record.position, record.genre.casefold(), record.confidence, *texts)
         with self._transaction() as db:
@@ -88,12 +88,14 @@ class LocalStorage:
             db.execute(_ADD_WORDS, (number, " ".join(record.words)))
         self._keep_reserve()
 
-    def get(self, track_id: str) -> tuple[Record, list[Span]] | None:
+    def get(self, track_id: str) -> tuple[Record, list[TrackSegment]] | None:
         with self._transaction() as db:
             row = db.execute(
                 "SELECT record, timeline FROM tracks WHERE id = ?", (track_id,)
             ).fetchone()
-        return (_record(row[0]), msgspec.json.decode(row[1], type=list[Span])) if row else None
+        return (
+            (_record(row[0]), msgspec.json.decode(row[1], type=list[TrackSegment])) if row else None
+        )
 
     def audio(self, record: Record) -> Path:
         return self._folder / "audio" / record.id
@@ -122,7 +124,7 @@ class LocalStorage:
         self._keep_reserve()
         return found
 
-    def search(self, query: Query) -> list[Record]:
+    def search(self, query: SearchQuery) -> list[Record]:
         conditions = {
             "confidence >= ?": query.min_confidence,
             "confidence <= ?": query.max_confidence,

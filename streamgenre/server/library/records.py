@@ -13,7 +13,9 @@ _MAX_JOINED_WORDS = 8
 
 
 @dataclass(frozen=True)
-class Span:
+class TrackSegment:
+    """A stretch of a track with one state and genre, as `classify --timeline` prints it."""
+
     start_seconds: int
     end_seconds: int
     state: str
@@ -37,7 +39,7 @@ class Classification:
 
 @dataclass(frozen=True)
 class Record(Classification):
-    """`id` is the SHA-256 of the file, and `added` is in UTC."""
+    """A stored track. `id` is the SHA-256 of its file, and `added` is in UTC."""
 
     id: str
     added: str
@@ -61,7 +63,7 @@ class Record(Classification):
 
 
 @dataclass(frozen=True)
-class Query:
+class SearchQuery:
     """A search of the library.
 
     A term matches if its words, either joined or each alone, begin words of the record. `genre`

@@ -14,7 +14,7 @@ from streamgenre.analysis.estimate import MUSIC
 from streamgenre.config.values import redacted, url_host
 from streamgenre.errors import StorageError
 from streamgenre.server.library.aws_clients import aws_errors
-from streamgenre.server.library.records import Query, Record
+from streamgenre.server.library.records import Record, SearchQuery
 
 _DOCUMENT_VERSION = 2
 _KEYWORD = {"type": "keyword"}
@@ -57,8 +57,8 @@ class SearchIndex:
         with _storage_errors(), contextlib.suppress(NotFoundError):
             self._client.delete(index=self._name, id=track_id, refresh=True)
 
-    def search(self, query: Query) -> list[Record] | None:
-        """None if the index has yet to be built."""
+    def search(self, query: SearchQuery) -> list[Record] | None:
+        """The matching records, or None if the index has yet to be built."""
         filters: list[dict[str, Any]] = [
             {"range": {"confidence": {"gte": query.min_confidence, "lte": query.max_confidence}}},
             *map(_matching, query.terms),

@@ -9,17 +9,17 @@ from streamgenre.config.settings import Settings
 from streamgenre.config.values import state_folder
 from streamgenre.errors import require_extra
 from streamgenre.server.library.local import LocalStorage
-from streamgenre.server.library.records import Query, Record, Span
+from streamgenre.server.library.records import Record, SearchQuery, TrackSegment
 
 
 class Storage(Protocol):
     def put_audio(self, track_id: str, audio: IO[bytes], media_type: str) -> None:
         """Store the audio. Call this before `put`, so that no record lacks its audio."""
 
-    def put(self, record: Record, timeline: Sequence[Span]) -> None:
+    def put(self, record: Record, timeline: Sequence[TrackSegment]) -> None:
         """Add or replace a record durably. A call that failed is safe to repeat."""
 
-    def get(self, track_id: str) -> tuple[Record, list[Span]] | None: ...
+    def get(self, track_id: str) -> tuple[Record, list[TrackSegment]] | None: ...
 
     def audio(self, record: Record) -> Path | str:
         """A file, or a URL that is good for an hour."""
@@ -29,7 +29,7 @@ class Storage(Protocol):
     def delete(self, track_id: str) -> bool:
         """Remove a record and its audio. Returns False if there was no such record."""
 
-    def search(self, query: Query) -> list[Record]: ...
+    def search(self, query: SearchQuery) -> list[Record]: ...
 
     def reindex(self) -> int:
         """Make the search index agree with the records, and count them."""

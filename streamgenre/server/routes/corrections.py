@@ -32,7 +32,7 @@ Timestamp = Annotated[int, Field(ge=0, lt=1 << 37)]
 
 
 class NewCorrection(BaseModel):
-    """Give a `track`, or a `source` with `start` and `end` in seconds since 1970."""
+    """The right label for a `track`, or for a `source` from `start` to `end` (Unix times)."""
 
     label: str = Field(max_length=60)
     track: str = Field("", pattern="^([0-9a-f]{64})?$")
@@ -43,7 +43,7 @@ class NewCorrection(BaseModel):
 
 @dataclass
 class CorrectionDetails:
-    """One of `track` and `source` is set. `local_start` is for a source, in the station's time."""
+    """A stored correction of a `track` or a `source`. `local_start` is in the station's time."""
 
     id: str
     label: str
@@ -61,7 +61,7 @@ class CorrectionDetails:
 
 @dataclass
 class CorrectionListing:
-    """`labels` are all that are in use, and `command` trains a model from the corrections."""
+    """Corrections, with all the `labels` in use and the `command` that trains from them."""
 
     corrections: list[CorrectionDetails]
     total: int
@@ -70,7 +70,7 @@ class CorrectionListing:
 
 
 def routes(
-    store: Corrections, library: Storage, state_dir: Path, zone: tzinfo | None, token: str
+    corrections: Corrections, storage: Storage, state_dir: Path, zone: tzinfo | None, token: str
 ) -> APIRouter:
     router = APIRouter()
 
@@ -85,7 +85,7 @@ def routes(
         )
 
     def correct_track(track_id: str, label: str) -> Correction:
-        record, _ = stored_track(library, track_id)
+        record, _ = stored_track(storage, track_id)
         origin, end = f"track:{track_id}", round(record.duration_seconds)
         subtype = record.media_type.replace("/", "-").rpartition("-")[2]
         row = Correction(
@@ -99,8 +99,8 @@ def routes(
             end=end,
             added=utc_text(time.time()),
         )
-        with library.open_audio(record) as audio:
-            return store.add(row, lambda file: shutil.copyfileobj(audio, file))
+        with storage.open_audio(record) as audio:
+            return corrections.add(row, lambda file: shutil.copyfileobj(audio, file))
 
     def correct_span(source: str, start: int, end: int, label: str) -> Correction:
         require_source(state_dir, source)
@@ -123,7 +123,7 @@ def routes(
             end=end,
             added=utc_text(time.time()),
         )
-        return store.add(row, lambda file: clip.write(file, ".flac"))
+        return corrections.add(row, lambda file: clip.write(file, ".flac"))
 
     @router.post("/corrections", status_code=201)
     def add_correction(new: NewCorrection) -> CorrectionDetails:
@@ -147,8 +147,8 @@ def routes(
         end: int = 1 << 37,
         limit: Annotated[int, Query(ge=1)] = 100,
     ) -> CorrectionListing:
-        """Newest first: all, or those of a track, or those that reach into a source's span."""
-        everything = store.all()
+        """List corrections, newest first: all, a track's, or those in a source's span."""
+        everything = corrections.all()
         origin = f"track:{track}" if track else f"source:{source}" if source else ""
         found = [x for x in reversed(everything) if not origin or x.covers(origin, start, end)]
         folder = shlex.quote(str(state_dir.absolute()))
@@ -164,15 +164,15 @@ def routes(
     )
     def play_correction(request: Request, correction_id: str) -> Response:
         """Its audio as a WAV, whole or by range."""
-        row = next((x for x in store.all() if x.id == correction_id), None)
+        row = next((x for x in corrections.all() if x.id == correction_id), None)
         if row is None:
             raise HTTPException(404, "there is no such correction")
-        path = store.folder / row.file
+        path = corrections.folder / row.file
         return wav_response(request, row.end - row.start, lambda x: skipping(read_file(path), x))
 
     @router.delete("/corrections/{correction_id}", status_code=204)
     def undo_correction(correction_id: str) -> None:
-        if not store.remove(correction_id):
+        if not corrections.remove(correction_id):
             raise HTTPException(404, "there is no such correction")
 
     return router

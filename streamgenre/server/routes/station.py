@@ -18,7 +18,7 @@ from streamgenre.errors import AudioError, LedgerError
 from streamgenre.html.charts import label_of
 from streamgenre.recording.clip import FORMATS
 from streamgenre.server.auth import signed
-from streamgenre.server.live import HISTORY_SECONDS, LiveSources, Watcher
+from streamgenre.server.live import HISTORY_SECONDS, BrokerWatcher, LiveSources
 from streamgenre.server.playback import AudioStream, wav_response
 from streamgenre.server.responses import json_response
 
@@ -27,13 +27,13 @@ Day = Annotated[str, PathParameter(description="A date such as 2027-01-31, or `t
 
 @dataclass
 class Live(LiveSources):
-    """`time` is in seconds since 1970. Adding `utc_offset` gives the station's time."""
+    """What is on air. `time` is a Unix time, and adding `utc_offset` gives the station's."""
 
     time: float
     utc_offset: int
 
 
-def routes(watcher: Watcher, state_dir: Path, zone: tzinfo | None, token: str) -> APIRouter:
+def routes(watcher: BrokerWatcher, state_dir: Path, zone: tzinfo | None, token: str) -> APIRouter:
     router = APIRouter()
 
     @router.get("/live", response_model=Live)

@@ -5,45 +5,44 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from fastapi import APIRouter, HTTPException, Path, Request, Response
-from fastapi import Query as Parameter
+from fastapi import APIRouter, HTTPException, Path, Query, Request, Response
 from fastapi.responses import FileResponse, RedirectResponse
 
 from streamgenre.audio.decode import Block
 from streamgenre.audio.upload import Upload
 from streamgenre.server.auth import signed
-from streamgenre.server.library.collection import Collection
-from streamgenre.server.library.records import Query, Record, Span, search_terms
+from streamgenre.server.library.records import Record, SearchQuery, TrackSegment, search_terms
 from streamgenre.server.library.storage import Storage
+from streamgenre.server.library.tracks import Library
 from streamgenre.server.playback import MAX_SECONDS, AudioStream, skipping, wav_response
 from streamgenre.server.uploads import BODY, Uploads
 
 TrackId = Annotated[str, Path(pattern="^[0-9a-f]{64}$")]
-Confidence = Annotated[float, Parameter(ge=0, le=1)]
-Text = Annotated[str, Parameter(max_length=300)]
+Confidence = Annotated[float, Query(ge=0, le=1)]
+Text = Annotated[str, Query(max_length=300)]
 
 
 @dataclass(frozen=True)
 class TrackDetails(Record):
-    """`audio_url` gives the file as it came, and `playback_url` a WAV that any browser plays."""
+    """A track with its timeline. `audio_url` gives the file as it came, `playback_url` a WAV."""
 
-    segments: list[Span]
+    segments: list[TrackSegment]
     audio_url: str
     playback_url: str
 
 
 @dataclass(frozen=True)
 class Listing:
-    """Give `next` as `after` for the following page. It is null on the last."""
+    """A page of tracks. Give `next` as `after` for the following one. It is null on the last."""
 
     tracks: list[Record]
     next: str | None
 
 
-def routes(collection: Collection, uploads: Uploads, token: str) -> APIRouter:
-    router, storage = APIRouter(), collection.storage
+def routes(library: Library, uploads: Uploads, token: str) -> APIRouter:
+    router, storage = APIRouter(), library.storage
 
-    def details(record: Record, timeline: list[Span]) -> TrackDetails:
+    def details(record: Record, timeline: list[TrackSegment]) -> TrackDetails:
         return TrackDetails(
             **vars(record),
             segments=timeline,
@@ -59,8 +58,8 @@ def routes(collection: Collection, uploads: Uploads, token: str) -> APIRouter:
     async def add_track(request: Request, response: Response, name: str = "") -> TrackDetails:
         """Classify an audio file and keep it. The answer comes once it is safely stored."""
         async with uploads.file_of(request) as (file, name_in_form):
-            record, timeline, is_new = await uploads.work(
-                collection.add, file, name or name_in_form
+            record, timeline, is_new = await uploads.in_thread(
+                library.add, file, name or name_in_form
             )
         response.status_code = 201 if is_new else 200
         response.headers["Location"] = f"/tracks/{record.id}"
@@ -73,14 +72,14 @@ def routes(collection: Collection, uploads: Uploads, token: str) -> APIRouter:
         min_confidence: Confidence = 0,
         max_confidence: Confidence = 1,
         after: Text = "",
-        limit: Annotated[int, Parameter(ge=1, le=500)] = 50,
+        limit: Annotated[int, Query(ge=1, le=500)] = 50,
     ) -> Listing:
-        """Newest first. Each word of `q` must begin a word of the title, artist or file name."""
+        """List tracks, newest first. Each word of `q` must begin a word of their tags or name."""
         terms = search_terms(q)
         if q.strip() and not terms:
             return Listing([], None)
         found = storage.search(
-            Query(terms, genre.strip(), min_confidence, max_confidence, after, limit + 1)
+            SearchQuery(terms, genre.strip(), min_confidence, max_confidence, after, limit + 1)
         )
         return Listing(found[:limit], found[limit - 1].position if len(found) > limit else None)
 
@@ -105,7 +104,7 @@ def routes(collection: Collection, uploads: Uploads, token: str) -> APIRouter:
         record, _ = stored_track(storage, track_id)
 
         def read_from(second: int) -> Iterator[Block]:
-            # It has passed the limit of its day, which may since have been lowered.
+            # No limit on its length: `max_minutes` may have been lowered since the upload.
             with storage.open_audio(record) as file, Upload(file, sys.maxsize) as upload:
                 yield from skipping(upload.blocks(), second)
 
@@ -113,7 +112,7 @@ def routes(collection: Collection, uploads: Uploads, token: str) -> APIRouter:
 
     @router.delete("/tracks/{track_id}", status_code=204)
     def delete_track(track_id: TrackId) -> None:
-        if not collection.delete(track_id):
+        if not library.delete(track_id):
             raise HTTPException(404, "there is no such track")
 
     @router.post("/uploads")
@@ -126,7 +125,7 @@ def routes(collection: Collection, uploads: Uploads, token: str) -> APIRouter:
     return router
 
 
-def stored_track(storage: Storage, track_id: str) -> tuple[Record, list[Span]]:
+def stored_track(storage: Storage, track_id: str) -> tuple[Record, list[TrackSegment]]:
     if found := storage.get(track_id):
         return found
     raise HTTPException(404, "there is no such track")

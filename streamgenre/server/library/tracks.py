@@ -15,7 +15,7 @@ import msgspec
 
 from streamgenre.audio.upload import Upload
 from streamgenre.outputs.payloads import utc_text
-from streamgenre.server.library.records import Record, Span
+from streamgenre.server.library.records import Record, TrackSegment
 from streamgenre.server.library.storage import Storage
 from streamgenre.util.tables import printable
 
@@ -30,13 +30,15 @@ class TrackClassifier:
     run: Callable[[IO[bytes], Upload], dict[str, Any]]
 
 
-class Collection:
+class Library:
+    """Adds and deletes tracks. Work on one track waits for any other work on it."""
+
     def __init__(self, storage: Storage, classifier: TrackClassifier, max_seconds: int) -> None:
         self.storage, self._classifier, self._max_seconds = storage, classifier, max_seconds
         self._locks: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
         self._making_lock = threading.Lock()
 
-    def add(self, file: IO[bytes], name: str) -> tuple[Record, list[Span], bool]:
+    def add(self, file: IO[bytes], name: str) -> tuple[Record, list[TrackSegment], bool]:
         """Store a file, and return its record, its timeline and whether it is new.
 
         A known file is classified again only by a new model.
@@ -81,7 +83,7 @@ class Collection:
 
     def _analysed(
         self, file: IO[bytes], upload: Upload, track_id: str, name: str
-    ) -> tuple[Record, list[Span]]:
+    ) -> tuple[Record, list[TrackSegment]]:
         fields = self._classifier.run(file, upload) | {
             **tag_fields(upload),
             "id": track_id,
@@ -90,7 +92,9 @@ class Collection:
             "model": self._classifier.model,
             "media_type": upload.media_type,
         }
-        return msgspec.convert(fields, Record), msgspec.convert(fields["segments"], list[Span])
+        return msgspec.convert(fields, Record), msgspec.convert(
+            fields["segments"], list[TrackSegment]
+        )
 
 
 def tag_fields(upload: Upload) -> dict[str, str]:

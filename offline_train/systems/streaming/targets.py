@@ -26,6 +26,8 @@ _PARTS = {
     "audioset": (slice(musicnn.FEATURES + mobilenet.FEATURES, None), 0.2),
 }
 _STRENGTH, _BALANCE = 0.01, 0.2
+_OTHER_WEIGHT = 0.5  # of music that has none of the genres, which is taught to favour none
+_WHITENING = 0.25  # 0 keeps each direction's spread, and 1 makes them all equal
 
 
 class Targets(NamedTuple):
@@ -61,17 +63,21 @@ def teacher_targets(clips: list[Clip], genres: list[str], folder: Path) -> Targe
     mean, projection = _principal_components(np.concatenate(music))
     seconds = [(outputs(clip) - mean) @ projection for clip in clips]
 
-    labelled = [n for n, clip in enumerate(clips) if clip.track.genres]
+    labelled = [n for n, clip in enumerate(clips) if clip.track.genres or clip.track.is_other]
     rows = Rows.of(
         [_window_means(seconds[n]) for n in labelled],
         targets_of([clips[n].track for n in labelled], genres),
-        [clip_weight(clips[n]) for n in labelled],
+        [_label_weight(clips[n]) for n in labelled],
     )
     layer = fit_layer(rows, strength=_STRENGTH, balance=_BALANCE)
     lengths = torch.tensor([len(x) for x in seconds])
     clip_logits = torch.from_numpy(layer(np.array([x.mean(0) for x in seconds])))
     embeddings = torch.from_numpy(np.concatenate(seconds))
     return Targets(embeddings, lengths.cumsum(0) - lengths, layer, clip_logits)
+
+
+def _label_weight(clip: Clip) -> float:
+    return clip_weight(clip) ** 2 * (_OTHER_WEIGHT if clip.track.is_other else 1)
 
 
 def _window_means(seconds: Floats) -> Floats:
@@ -89,6 +95,7 @@ def _principal_components(windows: Floats) -> tuple[Floats, Floats]:
         scaled = (windows[:, columns] - mean[columns]) / spread
         variances, directions = np.linalg.eigh(scaled.T @ scaled / len(scaled))
         kept = slice(-EMBEDDING_PARTS[name], None)
-        scale = np.sqrt(share * size / variances[kept].sum())
+        scale = variances[kept] ** (-_WHITENING / 2)
+        scale *= np.sqrt(share * size / (variances[kept] @ scale**2))
         blocks.append(directions[:, kept] * scale / spread[:, None])
     return mean, block_diag(*blocks).astype(np.float32)

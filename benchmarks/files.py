@@ -17,7 +17,7 @@ from tests.support.audio import ffmpeg
 from tests.support.commands import STREAMGENRE
 
 RATE = 32_000
-LONG_SECONDS, SHORT_SECONDS, PEER_SECONDS = 1800, 30, 120
+LONG_SECONDS, SHORT_SECONDS, PEER_SECONDS = 1800, 30, 240
 ROUNDS = 3
 MP3_FILES = 200
 DECODE_ONLY = """

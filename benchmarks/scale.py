@@ -3,10 +3,8 @@
 import itertools
 import json
 import os
-import sys
 import time
 from datetime import UTC, datetime
-from pathlib import Path
 
 import numpy as np
 
@@ -20,8 +18,6 @@ from streamgenre.recording.store import recordings_folder
 from tests.support.airtime import fill
 from tests.support.audio import ffmpeg
 from tests.support.commands import STREAMGENRE
-
-TRAIN = Path(sys.executable).with_name("streamgenre-train")
 
 
 def described(run):
@@ -125,26 +121,3 @@ def recording_and_clips(tracks, folder):
         )
         run = cost(*STREAMGENRE, "clip", *options, "--output", folder / f"export{suffix}")
         show(f"clip, {minutes} min as {suffix}", cpu_and_memory(run))
-
-
-def custom_labels(tracks, folder):
-    """Whole songs as 192 kbit/s MP3s. Each label has 5 different ones, and copies of them."""
-    for label in ("a", "b", "c", "d"):
-        (own := folder / "custom" / label).mkdir(parents=True)
-        for song in range(5):
-            track = tracks[("abcd".index(label) * len(tracks) // 4 + song) % len(tracks)]
-            form = ("-t", 210, "-vn", "-ar", 44_100, "-ac", 2, "-b:a", "192k", "-map_metadata", -1)
-            file = ffmpeg(
-                "-stream_loop",
-                7,
-                "-i",
-                track.file,
-                *form,
-                "-compression_level",
-                9,
-                own / f"{song}.mp3",
-            )
-            for copy in range(9):
-                (own / f"{song}-{copy}.mp3").write_bytes(file.read_bytes())
-    run = cost(TRAIN, "train", folder / "custom", "--out", folder / "custom.sgmodel")
-    show("streamgenre-train train, 200 songs of 3.5 min", described(run))

@@ -22,7 +22,6 @@ def main():
         "page": server.station_page,
         "server": server.requests,
         "library": server.large_library,
-        "labels": scale.custom_labels,
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="real music: a labels.csv, or a folder per genre")

@@ -24,7 +24,9 @@ _OPUS = AudioFormat("audio/ogg", "ogg", "libopus", 64_000, {"compression_level":
 FORMATS = {
     ".wav": AudioFormat("audio/wav", "wav", "pcm_s16le", container_options={"rf64": "auto"}),
     ".flac": AudioFormat("audio/flac", "flac", "flac"),
-    ".mp3": AudioFormat("audio/mpeg", "mp3", "libmp3lame", 96_000, {"compression_level": "7"}),
+    # At a constant rate LAME holds back 53 frames, and past 128 kbit/s they overflow FFmpeg's
+    # buffer when the file is closed. A variable rate would make seeking inexact.
+    ".mp3": AudioFormat("audio/mpeg", "mp3", "libmp3lame", 64_000, {"compression_level": "7"}),
     ".m4a": AudioFormat("audio/mp4", "ipod", "aac", 96_000, {"aac_coder": "fast"}),
     ".opus": _OPUS,
     ".ogg": _OPUS,

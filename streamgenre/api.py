@@ -14,7 +14,7 @@ from streamgenre.analysis.smoother import Smoother
 from streamgenre.analysis.summary import Summary
 from streamgenre.analysis.window import FIRST_ESTIMATE_SECONDS, Window
 from streamgenre.audio.decode import MAX_CHANNELS, Block, check_format, read_file, to_float
-from streamgenre.audio.ring_buffer import SecondCutter
+from streamgenre.audio.preprocessing import SecondCutter
 from streamgenre.errors import AudioError
 from streamgenre.model.runtime import Model
 

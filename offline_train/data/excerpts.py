@@ -11,8 +11,7 @@ import numpy as np
 
 from streamgenre.analysis.window import SILENCE_DBFS
 from streamgenre.audio.decode import Block, open_file, read_container, read_file
-from streamgenre.audio.preprocessing import Preprocessor
-from streamgenre.audio.ring_buffer import SecondCutter
+from streamgenre.audio.preprocessing import Preprocessor, SecondCutter
 from streamgenre.errors import AudioError
 from streamgenre.util.arrays import Floats
 

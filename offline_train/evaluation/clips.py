@@ -13,7 +13,7 @@ from streamgenre.analysis.estimate import SILENCE, unsmoothed
 from streamgenre.analysis.summary import Summary
 from streamgenre.analysis.window import FIRST_ESTIMATE_SECONDS, Window
 from streamgenre.audio.decode import Block
-from streamgenre.audio.ring_buffer import SecondCutter
+from streamgenre.audio.preprocessing import SecondCutter
 from streamgenre.model.runtime import Model
 
 STATE_SECONDS = 3

@@ -13,8 +13,7 @@ import soxr
 from scipy import signal
 
 from streamgenre.audio.decode import Block, decode, read_file
-from streamgenre.audio.preprocessing import Preprocessor
-from streamgenre.audio.ring_buffer import SecondCutter
+from streamgenre.audio.preprocessing import Preprocessor, SecondCutter
 from streamgenre.util.arrays import Floats
 
 SCORED_SECONDS = 60

@@ -1,6 +1,7 @@
-"""Prepares each second for the model: measures its levels, mixes it to mono and resamples it."""
+"""Prepares audio for the model: cuts it into seconds, measures them, and mixes and resamples."""
 
 import math
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,6 +31,31 @@ class Levels:
     clipped_ratio: float
     bad_samples: int
     audio: Floats | None = None  # the mono second, only on request: lists of windows stay small
+
+
+class SecondCutter:
+    """Cuts blocks of any size into whole seconds. A change of format starts a new second."""
+
+    def __init__(self) -> None:
+        self._second = np.empty((0, 0), np.float32)
+        self._filled = 0
+
+    def cut(self, blocks: Iterable[Block]) -> Iterator[Block]:
+        """A block that is one whole second is passed on. The others are copied."""
+        for block in blocks:
+            samples, rate = block
+            if self._second.shape != (len(samples), rate):
+                self._filled = 0
+            if not self._filled and samples.shape[1] == rate:
+                yield block
+                continue
+            while count := min(rate - self._filled, samples.shape[1]):
+                if not self._filled:
+                    self._second = np.empty((len(samples), rate), np.float32)
+                self._second[:, self._filled : self._filled + count] = samples[:, :count]
+                samples, self._filled = samples[:, count:], (self._filled + count) % rate
+                if not self._filled:
+                    yield Block(self._second, rate)
 
 
 class Preprocessor:

@@ -49,7 +49,7 @@ class Monitor:
         self.status = SourceStatus(settings.name, alarms=self._alarms.active)
         self._heard_at = time.monotonic()
         self._taken: list[tuple[Block, float, int]] = []
-        self._ring_dropped_samples = 0
+        self._queue_dropped_samples = 0
         self._lost = self._retired = False
         self._shown: tuple[str, ...] = ()
         self._logged_at: dict[str, float] = {}
@@ -82,7 +82,7 @@ class Monitor:
             second, _, dropped = taken
             if dropped:
                 self.analyzer.end_seconds += dropped
-                self._ring_dropped_samples += dropped * second.sample_rate
+                self._queue_dropped_samples += dropped * second.sample_rate
                 self._warn("the analysis is behind, so old audio is dropped")
             self._taken.append(taken)
         if self._taken:
@@ -112,7 +112,7 @@ class Monitor:
     def check(self) -> None:
         """Called about once a second, whether or not audio comes."""
         feed, status, now = self.feed, self.status, time.time()
-        status.dropped_samples = self._ring_dropped_samples + feed.overflow_samples
+        status.dropped_samples = self._queue_dropped_samples + feed.overflow_samples
         status.reopenings = feed.reopenings
         if problem := feed.problem:
             self._warn(problem)

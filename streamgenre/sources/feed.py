@@ -2,17 +2,15 @@
 
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
 
-import numpy as np
-
 from streamgenre.audio.decode import Block
-from streamgenre.audio.ring_buffer import RingBuffer
 from streamgenre.errors import AudioError
 
 
 class Feed:
-    """A source's buffer and status, which its capture thread writes and the daemon's loop reads.
+    """A source's bounded queue of seconds and its status. One thread writes, and the loop reads.
 
     `wake` tells the loop of news. It must not block, because a sound card's callback calls it.
     """
@@ -20,7 +18,6 @@ class Feed:
     def __init__(self, channels: tuple[int, ...], wake: Callable[[], None]) -> None:
         self.channels = [channel - 1 for channel in channels]
         self.stopped = threading.Event()
-        self.ring: RingBuffer | None = None
         self.problem = ""
         self.title = ""
         self.ended = False
@@ -28,45 +25,43 @@ class Feed:
         self.overflow_samples = 0
         self.reopenings = 0
         self._wake = wake
-        self._room = threading.Event()
+        self._seconds: deque[tuple[Block, float]] = deque()
+        self._dropped_seconds = 0
+        self._room = threading.Condition()
 
-    def prepare(self, sample_rate: int, channels: int, seconds: int) -> None:
-        """Make a ring for this format, unless the present one matches."""
-        if self.channels and max(self.channels) >= channels:
-            raise AudioError(f"it has {channels} channels, so no channel {max(self.channels) + 1}")
-        if self.ring is None or not self._matches(self.ring, sample_rate, channels):
-            self.ring = RingBuffer(sample_rate, len(self.channels) or channels, seconds)
+    def check_channels(self, count: int) -> None:
+        """Raise unless audio with `count` channels has all those that the source wants."""
+        if self.channels and max(self.channels) >= count:
+            raise AudioError(f"it has {count} channels, so no channel {max(self.channels) + 1}")
 
-    def _matches(self, ring: RingBuffer, sample_rate: int, channels: int) -> bool:
-        return ring.fits(sample_rate, len(self.channels) or channels)
-
-    def write(self, samples: np.ndarray) -> None:
-        """Copy (channels, frames) into the ring, without waiting."""
-        assert self.ring is not None
-        if self.ring.write(samples[self.channels] if self.channels else samples, time.monotonic()):
-            self.problem = ""
-            self._wake()
-
-    def put(self, second: Block, *, ring_seconds: int, timeout: float | None) -> None:
-        """Write a decoded second, after waiting up to `timeout` (None: for ever) for room."""
-        rate, channels = second.sample_rate, len(second.samples)
-        while ring := self.ring:
-            self._room.clear()
-            # A new format needs a new ring, so the old one must empty first.
-            blocked = ring.full if self._matches(ring, rate, channels) else ring.waiting
-            if not blocked or self.stopped.is_set() or not self._room.wait(timeout):
-                break
-        self.prepare(rate, channels, ring_seconds)
-        self.write(second.samples)
+    def put(self, second: Block, *, max_waiting: int, timeout: float | None) -> None:
+        """Queue a second. If there is no room within `timeout` (None: ever), drop the oldest."""
+        if self.channels:
+            self.check_channels(len(second.samples))
+            second = second._replace(samples=second.samples[self.channels])
+        with self._room:
+            self._room.wait_for(
+                lambda: self.waiting < max_waiting or self.stopped.is_set(), timeout
+            )
+            if self.waiting >= max_waiting:
+                self._seconds.popleft()
+                self._dropped_seconds += 1
+            self._seconds.append((second, time.monotonic()))
+        self.problem = ""
+        self._wake()
 
     def take(self) -> tuple[Block, float, int] | None:
-        taken = ring.read() if (ring := self.ring) else None
-        self._room.set()
-        return taken
+        """The oldest second, when it was queued, and how many were dropped before it."""
+        with self._room:
+            if not self._seconds:
+                return None
+            self._room.notify()
+            dropped, self._dropped_seconds = self._dropped_seconds, 0
+            return *self._seconds.popleft(), dropped
 
     @property
     def waiting(self) -> int:
-        return ring.waiting if (ring := self.ring) else 0
+        return len(self._seconds)
 
     def fail(self, problem: str) -> None:
         self.problem = problem
@@ -78,4 +73,5 @@ class Feed:
 
     def stop(self) -> None:
         self.stopped.set()
-        self._room.set()
+        with self._room:
+            self._room.notify()

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from streamgenre.analysis.analyzer import SECONDS_PER_CALL
 from streamgenre.audio.decode import CHUNK_BYTES, Block, NotAudioError, read_bytes, read_file
-from streamgenre.audio.ring_buffer import SecondCutter
+from streamgenre.audio.preprocessing import SecondCutter
 from streamgenre.config.settings import SourceSettings
 from streamgenre.config.values import redacted
 from streamgenre.errors import AudioError
@@ -27,7 +27,7 @@ def check_file(settings: SourceSettings) -> None:
         samples, sample_rate = next(read_file(path))
         if samples.shape[1] < sample_rate:
             raise AudioError("too short: 1 s is needed")
-        Feed(settings.channels, lambda: None).prepare(sample_rate, len(samples), 1)
+        Feed(settings.channels, lambda: None).check_channels(len(samples))
     except AudioError as error:
         raise AudioError(f"{redacted(settings.input)}: {error}") from None
 
@@ -45,7 +45,7 @@ def play(settings: SourceSettings, feed: Feed, *, fast: bool, repeat: bool = Fal
             due += 1
             if feed.stopped.wait(0 if is_stdin or fast else max(0, due - time.monotonic())):
                 return
-            feed.put(second, ring_seconds=SECONDS_PER_CALL if fast else 2, timeout=None)
+            feed.put(second, max_waiting=SECONDS_PER_CALL if fast else 2, timeout=None)
     except AudioError as error:
         feed.fail(str(error))
     finally:

@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from streamgenre.audio.decode import Block
+from streamgenre.audio.preprocessing import SecondCutter
 from streamgenre.errors import AudioError
 from streamgenre.sources import portaudio
 from streamgenre.sources.feed import Feed
 
-RING_SECONDS = 4
+QUEUE_SECONDS = 4
 STALL_SECONDS = 3.0
 RETRY_SECONDS = (0.5, 3.0)
 
@@ -21,12 +23,13 @@ class _OpenCard:
     def __init__(self, device: portaudio.Device, highest_channel: int) -> None:
         self.channels = device.channels_to_open(highest_channel)
         self.feeds: tuple[Feed, ...] = ()
+        self._cutter = SecondCutter()
         self._stream = portaudio.open_input(device, self.channels, self._on_block)
+        self._sample_rate = int(self._stream.samplerate)
         self._last_block_at = time.monotonic()
 
     def add(self, feed: Feed) -> None:
-        feed.ring = None  # a part of a second left in it would delay every later one
-        feed.prepare(int(self._stream.samplerate), self.channels, RING_SECONDS)
+        feed.check_channels(self.channels)
         self.feeds += (feed,)
 
     def start(self) -> None:
@@ -42,10 +45,13 @@ class _OpenCard:
 
     def _on_block(self, samples: np.ndarray, frames: int, times: Any, status: Any) -> None:
         self._last_block_at = time.monotonic()
+        block = Block(samples.T.copy(), self._sample_rate)  # PortAudio uses its buffer again
+        seconds = list(self._cutter.cut([block]))
         for feed in self.feeds:
             if status.input_overflow:  # PortAudio does not say how much was lost
                 feed.overflow_samples += frames
-            feed.write(samples.T)
+            for second in seconds:
+                feed.put(second, max_waiting=QUEUE_SECONDS, timeout=0)
 
 
 class SoundCards:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from streamgenre.audio.decode import Block, read_bytes
 from streamgenre.audio.formats import read_at_least
-from streamgenre.audio.ring_buffer import SecondCutter
+from streamgenre.audio.preprocessing import SecondCutter
 from streamgenre.audio.tags import decode_text
 from streamgenre.config.settings import SourceSettings
 from streamgenre.config.values import is_path
@@ -23,7 +23,7 @@ TOO_SLOW = "its audio arrives much slower than real time"
 
 _RETRY_SECONDS = (0.05, 2.0)
 _WAIT_FOR_ROOM_SECONDS = 0.8  # under a second, so that waiting never builds a backlog
-_FAST_RING_SECONDS = 4
+_FAST_QUEUE_SECONDS = 4
 _PACE = 1.002  # above any real clock's error, so that pacing never builds a backlog
 _MAX_AHEAD_SECONDS = 30  # of real time
 _HLS_AHEAD_SECONDS = 3  # the rest of a segment is played out while the next is made
@@ -159,12 +159,12 @@ class Stream:
         feed, now = self._feed, time.monotonic()
         self._pause = _RETRY_SECONDS[0]
         if self._fast:
-            feed.put(second, ring_seconds=_FAST_RING_SECONDS, timeout=None)
+            feed.put(second, max_waiting=_FAST_QUEUE_SECONDS, timeout=None)
             return
         self._due = max(self._due + 1 / _PACE, now - max_ahead)
         if self._due > now:
             feed.stopped.wait(self._due - now)
         if self._rate.accept(time.monotonic()):
-            feed.put(second, ring_seconds=1, timeout=_WAIT_FOR_ROOM_SECONDS)
+            feed.put(second, max_waiting=1, timeout=_WAIT_FOR_ROOM_SECONDS)
         else:
             feed.fail(TOO_SLOW)

@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from streamgenre.audio.decode import Block
-from streamgenre.audio.preprocessing import Preprocessor
+from streamgenre.audio.preprocessing import Preprocessor, SecondCutter
 from tests.support.audio import tone
 
 TONE = tone(440, 1, 16_000)
@@ -55,3 +57,17 @@ def test_samples_that_are_not_numbers_are_counted_and_go_no_further():
 def test_clipping_is_measured():
     assert preprocess((4 * TONE).clip(-1, 1))[1].clipped_ratio == pytest.approx(2 / 3, abs=0.01)
     assert preprocess(1.9 * TONE)[1].clipped_ratio == 0
+
+
+@given(st.lists(st.sampled_from([0, 1, 3, 7, 7, 14, 30]), max_size=20))
+def test_the_cutter_gives_the_same_seconds_for_any_blocks(sizes):
+    samples = np.arange(sum(sizes), dtype="f4")[None]
+    blocks = [Block(part, 7) for part in np.split(samples, np.cumsum(sizes, dtype=int), 1)]
+    seconds = [second.samples[0].tolist() for second in list(SecondCutter().cut(blocks))]
+    assert seconds == samples[0, : sum(sizes) // 7 * 7].reshape(-1, 7).tolist()
+
+
+def test_a_change_of_format_starts_a_new_second():
+    shapes = [(1, 3, 4), (2, 3, 4), (2, 3, 5), (2, 3, 5)]
+    blocks = (Block(np.full(x[:2], n, "f4"), x[2]) for n, x in enumerate(shapes))
+    assert [x.samples.tolist() for x in SecondCutter().cut(blocks)] == [[[2, 2, 2, 3, 3]] * 2]

@@ -26,7 +26,7 @@ class RecordingMonitor(Monitor):
 
     def receive(self, count):
         for second in self.seconds[self.fed :][:count]:
-            self.feed.put(second, ring_seconds=8, timeout=None)
+            self.feed.put(second, max_waiting=8, timeout=None)
         self.fed += count
 
     def publish(self, windows):

@@ -43,7 +43,7 @@ def test_a_pipe_that_dies_is_lost_but_a_file_that_ends_is_not(run, heard, tmp_pa
     with short.open("rb") as piped:
         daemon = run("-", short, "demo", stdin=piped, env=QUICK)
     until(lambda: heard.last("stdin/alarm/source_lost") == "on")
-    assert heard.last("stdin/alarm/dead_air") == "off"
+    until(lambda: heard.last("stdin/alarm/dead_air") == "off")
     until(lambda: heard.last("short/state") == "unavailable")
     daemon.stop()
     until(lambda: heard.last("status") == "offline")

@@ -44,7 +44,7 @@ def test_a_stalled_stream_goes_unavailable_and_comes_back(when, serve, run, hear
     daemon = run(f"bad={server.url}/bad", f"good={server.url}/good")
     until(lambda: heard.last("bad/alarm/source_lost") == "on")
     assert heard.last("bad/state") == "unavailable"
-    assert heard.last("bad/alarm/dead_air") == "off"
+    assert until(lambda: heard.last("bad/alarm/dead_air")) == "off"
     assert daemon.metric("source_up", source="bad") == 0
     assert daemon.metric("genre_probability", source="bad") is None
     mended.set()

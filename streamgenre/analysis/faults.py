@@ -396,7 +396,7 @@ class PhaseReversed(Check):
 class Clipping(Check):
     """Many samples at full scale. Loud masters reach a few per cent, so that much takes longer."""
 
-    _SOFT_PASSAGE_SECONDS = 30
+    _SOFT_PASSAGE_SECONDS, _PAUSE_DBFS = 30, -40
 
     def __init__(self) -> None:
         self._heavy, self._light = _FaultCounter(), _FaultCounter()
@@ -406,8 +406,9 @@ class Clipping(Check):
     def update(self, second: Measurements, settings: AlarmSettings, standing: bool) -> str:
         ratio, needed = second.levels.clipped_ratio, settings.clipping_seconds
         self._mild_seconds = 0 if ratio > 0.01 else self._mild_seconds + 1
-        # In an overloaded programme's softer passages, only the peaks are clipped.
-        self._hysteresis.add(ratio > 0 and self._mild_seconds < self._SOFT_PASSAGE_SECONDS)
+        # In an overloaded programme's softer passages only peaks clip, and in pauses nothing does.
+        may_be_overloaded = ratio > 0 or second.levels.dbfs < self._PAUSE_DBFS
+        self._hysteresis.add(may_be_overloaded and self._mild_seconds < self._SOFT_PASSAGE_SECONDS)
         if standing:
             return "" if self._hysteresis.allows_clearing(settings.clear_seconds) else "clipping"
         heavy = self._heavy.reaches(ratio > 0.05, needed)

@@ -247,6 +247,8 @@ def test_clipping_takes_longer_where_it_could_be_a_loud_master():
     assert changes(clipped(0.005, 60)) == []
     soft_passage = clipped(0.1, 15), clipped(0.001, 20), clipped(0.1, 15), clipped(0.005, 40)
     assert changes(*soft_passage) == [(10, "clipping", True), (82, "clipping", False)]
+    pause = clipped(0.1, 15), hiss(4, -50), clipped(0.1, 15), programme(5)
+    assert changes(*pause) == [(10, "clipping", True), (37, "clipping", False)]
 
 
 def test_off_format_follows_the_music():

@@ -12,7 +12,7 @@ from streamgenre.sources.file import DEMO
 from tests.support.needs import program
 
 RATE = 48_000
-_PARTS = {"classical": (1, 14), "speech": (15.5, 21), "electronic": (43, 57)}
+_PARTS = {"classical": (1, 14), "speech": (15.5, 21), "jazz": (24, 38), "electronic": (43, 57)}
 
 
 @functools.cache

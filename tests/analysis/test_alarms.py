@@ -112,6 +112,10 @@ def test_no_programme_outlasts_the_models_doubt():
     assert found == [(66, "no_programme", True), (116, "no_programme", False)]
 
 
+def test_noise_for_two_thirds_of_the_time_is_part_of_the_programme():
+    assert changes(*[(hiss(30, -25), "noise"), programme(16)] * 4) == []
+
+
 def test_a_long_time_for_dead_air_does_not_give_silence_another_name():
     assert changes(programme(70), np.zeros(130 * RATE), dead_air_seconds=120) == [
         (190, "dead_air", True)
@@ -185,7 +189,7 @@ def test_rests_breaks_and_rare_gaps_are_not_dropouts():
     music, time = programme(120, "electronic"), clock(120)
     assert changes(music * 10 ** (-3 * np.maximum(0, time % 4 - 2))) == []  # dies away
     assert changes(music * ((time % 2 > 0.8) | (time < 30) | (time > 50))) == []
-    assert changes(music * (time % 20 > 0.6)) == []
+    assert changes(programme(240, "electronic") * (clock(240) % 20 > 0.6)) == []
 
 
 def test_a_noise_gate_is_not_dropouts():

@@ -6,6 +6,7 @@ other folds, and then from the collection's `train` split if those are too few.
 
 import argparse
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +14,9 @@ from scipy.special import softmax
 
 from offline_train.data.cache import Cache
 from offline_train.data.clips import load_clips
-from offline_train.data.folds import Example, make_folds, with_copies
+from offline_train.data.folds import Example, make_folds
 from offline_train.data.layouts import find_tracks
+from offline_train.data.track import CORRECTIONS
 from offline_train.evaluation import metrics
 from offline_train.evaluation.reports import percent, points
 from offline_train.systems.default import LastLayer
@@ -30,6 +32,17 @@ COLLECTIONS = {
     "everynoise": ("everynoise",),
     "all": ("gtzan", "everynoise", "emotify", "mer4q", "muze"),
 }
+# Each has the setting `keep_genres`, and the collection that its tracks are put in.
+WAYS = {
+    "as corrections": (True, CORRECTIONS),
+    "--keep-genres": (True, "library"),
+    "only its labels": (False, "library"),
+}
+
+
+def moved(examples: list[Example], collection: str) -> list[Example]:
+    clips = (x.clip for x in examples)
+    return [Example(replace(x, track=replace(x.track, collection=collection))) for x in clips]
 
 
 def default_is_correct(examples: list[Example]) -> np.ndarray:
@@ -59,21 +72,23 @@ def main() -> None:
             rng.shuffle(fold.train)
         for size in SIZES:
             gains = []
-            for keep_genres in (True, False):
+            for keep_genres, collection in WAYS.values():
                 system = LastLayer(keep_genres=keep_genres)
                 experiment = Experiment(system, system.default_augment)
                 small = [
-                    x._replace(train=with_copies((x.train + more)[:size], experiment.effects))
+                    experiment.augmented(
+                        x._replace(train=moved((x.train + more)[:size], collection))
+                    )
                     for x in folds
                 ]
-                run = Run(experiment, small, options.out, export=False)
+                run = Run(experiment, small, options.out / collection, export=False)
                 run_folds([run], run_locally)
                 before = default_is_correct(run.tested).astype(int)
                 by_artist = run.fold_numbers, run.artists()
                 gains.append(points(metrics.cross_validated(run.is_correct() - before, *by_artist)))
             accuracy = percent(metrics.cross_validated(before, *by_artist)[0])
             rows.append((name, len(run.tested), accuracy, size, *gains))
-    header = ("collection", "tested", "default, %", "learnt", "--keep-genres", "only its labels")
+    header = ("collection", "tested", "default, %", "learnt", *WAYS)
     write_table(sys.stdout, header, rows)
 
 

@@ -5,9 +5,11 @@ It exits with 1 if under 98 % of the faults are caught, or with over one false a
 
 import argparse
 import csv
+import functools
+import itertools
 import sys
-import time
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -27,30 +29,24 @@ CLIPS_PER_PROGRAMME = 40
 STYLES = ("as recorded", "levelled") * 4 + ("processed",)
 
 
-class Station:
-    """Runs programmes through the daemon's analysis, and times the alarms' part of it."""
+load_model = functools.cache(Model)
 
-    def __init__(self, model):
-        self._model = model
-        self.seconds, self.alarm_cpu_seconds = 0, 0.0
 
-    def changes(self, audio):
-        """Each change of an alarm, with its second."""
-        smoother, alarms = Smoother(self._model.genres), Alarms(AlarmSettings())
-        changes = []
-        for window in Analyzer(self._model, keep_audio=True).windows(seconds_of(audio)):
-            self.seconds += 1
-            if window.heard_seconds >= FIRST_ESTIMATE_SECONDS:
-                estimate, start = smoother.update(window), time.thread_time()
-                changes += [(window.end_seconds, x) for x in alarms.update(window, estimate, None)]
-                self.alarm_cpu_seconds += time.thread_time() - start
-        return changes
+def alarm_changes(audio, model_path):
+    """Run a programme through the daemon's analysis. Lists each alarm's changes, by second."""
+    model = load_model(model_path)
+    smoother, alarms, changes = Smoother(model.genres), Alarms(AlarmSettings()), []
+    for window in Analyzer(model, keep_audio=True).windows(seconds_of(audio)):
+        if window.heard_seconds >= FIRST_ESTIMATE_SECONDS:
+            found = alarms.update(window, smoother.update(window), None)
+            changes += [(window.end_seconds, change) for change in found]
+    return changes
 
 
 def music_and_talk(table, splits):
     with table.open(newline="") as file:
         rows = [x for x in csv.DictReader(file) if x["labels"] != "noise"]
-    return [table.parent / x["file"] for x in rows if x["split"] in splits]
+    return [str(table.parent / x["file"]) for x in rows if x["split"] in splits]
 
 
 def faulty_programme(files, fault, processed, rng):
@@ -64,50 +60,68 @@ def faulty_programme(files, fault, processed, rng):
     return broadcast(audio) if processed and fault.upstream else audio, start, injected
 
 
-def catch_faults(station, files, names, trials, seed):
-    """A fault is caught by one alarm of its kind, raised in time and cleared only after its end."""
-    total = 0
-    for name in names:
-        fault, delays = FAULTS[name], []
-        for trial in range(trials):
-            rng = np.random.default_rng([seed, list(FAULTS).index(name), trial])
-            audio, start, injected = faulty_programme(files, fault, trial % 2, rng)
-            changes = [(at - start, x) for at, x in station.changes(audio)]
-            if (
-                len(changes) == 2
-                and changes[0][1].kind in fault.kinds
-                and 0 < changes[0][0] <= fault.limit_seconds
-                and changes[1][0] >= FAULT_SECONDS
-            ):
-                delays.append(changes[0][0])
-            else:
-                seen = [f"{x.kind} {'on' if x.active else 'off'} {at:.0f} s" for at, x in changes]
-                show(f"  missed: trial {trial}, {injected}", ", ".join(seen) or "no alarm")
+def try_fault(options, files, name, trial):
+    """The alarm's delay, or else None, and a description of what happened.
+
+    A fault is caught by one alarm of its kind, raised in time and cleared only after its end.
+    """
+    fault, rng = (
+        FAULTS[name],
+        np.random.default_rng([options.seed, list(FAULTS).index(name), trial]),
+    )
+    audio, start, injected = faulty_programme(files, fault, trial % 2, rng)
+    changes = [(at - start, x) for at, x in alarm_changes(audio, options.model)]
+    caught = (
+        len(changes) == 2
+        and changes[0][1].kind in fault.kinds
+        and 0 < changes[0][0] <= fault.limit_seconds
+        and changes[1][0] >= FAULT_SECONDS
+    )
+    seen = ", ".join(f"{x.kind} {'on' if x.active else 'off'} {at:.0f} s" for at, x in changes)
+    return changes[0][0] if caught else None, f"{injected}: {seen or 'no alarm'}"
+
+
+def catch_faults(pool, options, files):
+    total, trials = 0, range(options.trials)
+    for name in options.faults:
+        results = list(pool.map(functools.partial(try_fault, options, files, name), trials))
+        delays = [delay for delay, _ in results if delay is not None]
         times = f", after {min(delays):.0f} to {max(delays):.0f} s" if delays else ""
-        show(name, f"{len(delays)} of {trials} caught{times}")
+        show(name, f"{len(delays)} of {len(trials)} caught{times}")
+        for trial, (delay, description) in enumerate(results):
+            if delay is None:
+                show(f"  missed: trial {trial}", description)
         total += len(delays)
-    show("all faults", f"{total} of {trials * len(names)} caught")
-    return total >= 0.98 * trials * len(names)
+    show("all faults", f"{total} of {len(trials) * len(options.faults)} caught")
+    return total >= 0.98 * len(trials) * len(options.faults)
 
 
-def count_false_alarms(station, files, seed):
+def play_programme(options, number, files):
+    """A programme's style and hours, and each alarm that it raised, with the clip that played."""
+    style, clips = STYLES[number % len(STYLES)], [stereo_clip(file) for file in files]
+    rng = np.random.default_rng([options.seed, number])
+    audio = join(clips, rng, levelled=style != "as recorded")
+    ends = np.cumsum([clip.shape[1] for clip in clips], dtype=float)
+    ends *= audio.shape[1] / RATE / ends[-1]
+    changes = alarm_changes(broadcast(audio) if style == "processed" else audio, options.model)
+    raised = [(x, files[np.searchsorted(ends, at - 3)]) for at, x in changes if x.active]
+    return style, audio.shape[1] / RATE / 3600, raised
+
+
+def count_false_alarms(pool, options, files):
     """Each clip plays once."""
-    rng = np.random.default_rng(seed)
-    files, hours, count = rng.permutation(files), Counter(), 0
-    for number, first in enumerate(range(0, len(files), CLIPS_PER_PROGRAMME)):
-        own, style = files[first : first + CLIPS_PER_PROGRAMME], STYLES[number % len(STYLES)]
-        clips = [stereo_clip(file) for file in own]
-        audio = join(clips, rng, levelled=style != "as recorded")
-        hours[style] += audio.shape[1] / RATE / 3600
-        ends = np.cumsum([clip.shape[1] for clip in clips], dtype=float)
-        ends *= audio.shape[1] / RATE / ends[-1]
-        for at, change in station.changes(broadcast(audio) if style == "processed" else audio):
-            if change.active:
-                count += 1
-                near = own[np.searchsorted(ends, at - 3)]
-                show(f"  false {change.kind}, {style}", f"{change.message}, near {near}")
+    files = np.random.default_rng(options.seed).permutation(files)[
+        : int(options.share * len(files))
+    ]
+    programmes = list(itertools.batched(files, CLIPS_PER_PROGRAMME, strict=False))
+    play, hours, count = functools.partial(play_programme, options), Counter(), 0
+    for style, length, raised in pool.map(play, range(len(programmes)), programmes):
+        hours[style] += length
+        count += len(raised)
+        for change, near in raised:
+            show(f"  false {change.kind}, {style}", f"{change.message}, near {near}")
     show("programmes", ", ".join(f"{x:.1f} h {style}" for style, x in hours.items()))
-    show("false alarms", f"{count} in {hours.total():.1f} h")
+    show("false alarms", f"{count} in {hours.total():.1f} h of {len(files)} clips")
     return count <= hours.total() / 24
 
 
@@ -122,16 +136,14 @@ def main():
     parser.add_argument("--share", type=float, default=1, help="of the clips, for false alarms")
     parser.add_argument("--model", type=Path)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--jobs", type=int, help="default: one per core")
     options = parser.parse_args()
-    files, station = music_and_talk(options.table, options.splits), Station(Model(options.model))
-    passed = True
-    if options.faults:
-        passed &= catch_faults(station, files, options.faults, options.trials, options.seed)
-    if options.share:
-        some = np.random.default_rng(options.seed).permutation(files)
-        passed &= count_false_alarms(station, some[: int(options.share * len(files))], options.seed)
-    cost = 1e3 * station.alarm_cpu_seconds / station.seconds
-    show("alarms, CPU per audio second", f"{cost:.3f} ms")
+    files, passed = music_and_talk(options.table, options.splits), True
+    with ProcessPoolExecutor(options.jobs) as pool:
+        if options.faults:
+            passed &= catch_faults(pool, options, files)
+        if options.share:
+            passed &= count_false_alarms(pool, options, files)
     return int(not passed)
 
 

@@ -79,7 +79,7 @@ def run_model(graphs: Graphs, seconds: Floats, step: int = 1) -> list[Floats]:
         parts.append(encoded[0])
     encodings = np.concatenate(parts)
     starts = np.arange(0, len(encodings) - width + 1, step)
-    return graphs.judge(encodings[starts[:, None] + np.arange(width)])
+    return graphs.predict(encodings[starts[:, None] + np.arange(width)])
 
 
 def _extract(extractor: Extractor, examples: list[Example]) -> None:

@@ -91,4 +91,4 @@ def run_graphs(
         stream.context[:] = context
         stream.encodings[:] = encodings[count:]
     windows = known[:, np.arange(count)[:, None] + np.arange(width)]
-    return levels, graphs.judge(windows.reshape(-1, width, graphs.encoding_size))
+    return levels, graphs.predict(windows.reshape(-1, width, graphs.encoding_size))

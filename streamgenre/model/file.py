@@ -28,7 +28,7 @@ class Metadata(msgspec.Struct, frozen=True, kw_only=True):
     states: tuple[str, ...]
     sample_rate: Annotated[int, msgspec.Meta(ge=4_000, le=192_000)]
     window_seconds: Annotated[int, msgspec.Meta(ge=1, le=120)]
-    features: tuple[str, ...] = ()  # the hand-made ones that the head reads, in order
+    features: tuple[str, ...] = ()  # the hand-crafted ones that the head reads, in order
     denoise: bool = False  # before the features are measured
     temperature: float = 1.0  # for the record: the head's weights already include it
     training_data: dict[str, Any] = {}
@@ -42,7 +42,7 @@ class _Version(msgspec.Struct):
 
 class ModelFile(NamedTuple):
     metadata: Metadata
-    encoder: bytes  # empty if the head reads samples or hand-made features
+    encoder: bytes  # empty if the head reads samples or hand-crafted features
     head: bytes
     cpu_encoder: bytes = b""  # the same encoder, in a form that is quicker on a CPU
 

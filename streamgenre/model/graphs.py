@@ -1,4 +1,4 @@
-"""The three kinds of model, behind one interface: encode new seconds, then judge windows."""
+"""The three kinds of model, behind one interface: encode new seconds, then classify windows."""
 
 import functools
 from abc import ABC, abstractmethod
@@ -26,17 +26,17 @@ class Graphs(ABC):
     def encode(self, audio: Floats, context: Floats) -> tuple[Floats, Floats]:
         """(streams, seconds × rate) and contexts, to (streams, seconds, size) and the next ones."""
 
-    def judge(self, windows: Floats) -> list[Floats]:
+    def predict(self, windows: Floats) -> list[Floats]:
         """(windows, seconds, size) to probabilities of genres, then of states, and an embedding."""
         outputs: list[Floats] = self._head.run(None, {"windows": windows})
         return outputs
 
-    def try_out(self, streams: int) -> list[Floats]:
+    def warm_up(self, streams: int) -> list[Floats]:
         """One second of noise for each of `streams`, through both steps."""
         audio = np.sin(np.arange(streams * self.metadata.sample_rate, dtype=np.float32) ** 2)
         context = np.zeros((streams, self.context_size), np.float32)
         encodings, _ = self.encode(audio.reshape(streams, -1), context)
-        return self.judge(encodings.repeat(self.metadata.window_seconds, 1))
+        return self.predict(encodings.repeat(self.metadata.window_seconds, 1))
 
 
 class Streaming(Graphs):
@@ -64,12 +64,12 @@ class WholeWindow(Graphs):
     def encode(self, audio: Floats, context: Floats) -> tuple[Floats, Floats]:
         return audio.reshape(len(audio), -1, self.encoding_size), context
 
-    def judge(self, windows: Floats) -> list[Floats]:
-        judge_one, length = super().judge, self.metadata.window_seconds
-        return [np.concatenate([judge_one(looped(x, length)[None])[0] for x in windows])]
+    def predict(self, windows: Floats) -> list[Floats]:
+        predict_one, length = super().predict, self.metadata.window_seconds
+        return [np.concatenate([predict_one(looped(x, length)[None])[0] for x in windows])]
 
 
-class HandMade(Graphs):
+class HandCrafted(Graphs):
     """A second's encoding is its features, and the head reads their mean over the window."""
 
     def __init__(self, file: ModelFile, provider: str, threads: int) -> None:
@@ -89,14 +89,14 @@ class HandMade(Graphs):
         rows = self._describe(audio.reshape(-1, self.metadata.sample_rate))
         return rows.reshape(len(audio), -1, self.encoding_size), context
 
-    def judge(self, windows: Floats) -> list[Floats]:
-        return super().judge(np.array([mean_of_heard(window) for window in windows]))
+    def predict(self, windows: Floats) -> list[Floats]:
+        return super().predict(np.array([mean_of_heard(window) for window in windows]))
 
 
 def load_graphs(file: ModelFile, provider: str, threads: int) -> Graphs:
     if file.encoder:
         return Streaming(file, provider, threads)
-    return (HandMade if file.metadata.features else WholeWindow)(file, provider, threads)
+    return (HandCrafted if file.metadata.features else WholeWindow)(file, provider, threads)
 
 
 def looped(seconds: Floats, length: int) -> Floats:

@@ -65,7 +65,7 @@ class Model:
     def _load(self, provider: str, threads: int) -> Graphs:
         try:
             graphs = load_graphs(self.file, provider, threads)
-            genres, *others = graphs.try_out(1)
+            genres, *others = graphs.warm_up(1)
         except StreamgenreError:
             raise
         except Exception as error:  # ONNX Runtime's errors share no base class
@@ -82,4 +82,4 @@ class Model:
 
 
 def _seconds_per_call(graphs: Graphs, streams: int) -> float:
-    return min(timeit.repeat(lambda: graphs.try_out(streams), timer=time.perf_counter, number=1))
+    return min(timeit.repeat(lambda: graphs.warm_up(streams), timer=time.perf_counter, number=1))

@@ -4,15 +4,17 @@ import onnx
 import pytest
 
 # From ONNX Runtime's docs/OperatorKernels.md (CUDA, commit 008eeb9), at opset 17. Of the types
-# that it lists, these are the two that we use. Look an operator up there before adding it.
+# that it lists, these are the ones that we use. Look an operator up there before adding it.
+# HardSwish is later than that list: its kernel is in the CUDA provider of release 1.32.
 OPSET = 17
 FLOAT, INT, BOTH = {"float"}, {"int64"}, {"float", "int64"}
-ON_FLOATS = "AveragePool Conv Gemm LSTM Log MatMul MaxPool Reciprocal ReduceMean Relu Softmax Tanh"
+ON_FLOATS = """AveragePool Conv Gemm GlobalAveragePool HardSwish LSTM Log MatMul MaxPool Neg
+Reciprocal ReduceMean ReduceSum Relu Sigmoid Softmax Sqrt Tanh"""
 ON_BOTH = "Add Concat Div Flatten Mul Reshape Split Squeeze Sub Transpose Unsqueeze"
 KERNELS = {name: {"T": FLOAT} for name in ON_FLOATS.split()}
 KERNELS |= {name: {"T": BOTH} for name in ON_BOTH.split()}
 KERNELS |= {
-    "BatchNormalization": {"T": FLOAT, "T1": FLOAT, "T2": FLOAT},
+    "Cast": {"T1": BOTH | {"float16"}, "T2": BOTH},
     "ConstantOfShape": {"T1": INT, "T2": BOTH},
     "Gather": {"T": BOTH, "Tind": INT},
     "Shape": {"T": BOTH, "T1": INT},

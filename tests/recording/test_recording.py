@@ -162,6 +162,19 @@ def test_a_failure_is_reported_until_recording_works_again(root, monkeypatch):
     writer.stop()
 
 
+def test_recording_goes_on_in_a_new_file_if_the_current_one_is_deleted(root):
+    writer = Recorder(root, "studio", 1)
+    for index in range(3):
+        writer.add(HOUR + index, SECOND)
+    until(lambda: files(root) and files(root)[0].path.stat().st_size)
+    files(root)[0].path.unlink()
+    for index in range(3, 6):
+        writer.add(HOUR + index, SECOND)
+    writer.stop()
+    writer.join()
+    assert pitches(RecordedSpan(root, "studio", HOUR + 3, HOUR + 6).seconds()) == [440] * 3
+
+
 def test_a_disk_that_hangs_holds_up_nothing(root, monkeypatch):
     answers = threading.Event()
     monkeypatch.setattr(recorder, "has_room", lambda _: answers.wait())

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from openapi_spec_validator import validate
 
 from streamgenre.model.file import write_model
+from streamgenre.server.auth import signed
 from tests.support import audio
 from tests.support.commands import assert_one_line_error, json_lines, streamgenre
 from tests.support.server import Server
@@ -263,11 +264,18 @@ def test_a_token_guards_all_but_the_page_and_ping(server, music_mp3):
             *(("POST", x) for x in ("/tracks", "/invocations", "/uploads")),
             ("GET", f"/tracks/{'0' * 64}/audio?{key}"),
             ("DELETE", f"{own}?{key}"),
+            ("DELETE", track["audio_url"]),
+            ("POST", "/ping"),
         ):
             assert api.http.request(method, path, headers=headers).status_code == 401, path
     for path in ("/", "/page/main.js", "/ping", track["audio_url"]):
         assert api.http.get(path).status_code == 200
     assert "sesame" not in api.log + track["audio_url"]
+
+
+def test_an_audio_key_cannot_be_made_without_the_token():
+    path = f"/tracks/{'0' * 64}/audio"
+    assert signed("sesame", path) == signed("sesame", path) != signed("changed", path)
 
 
 def test_a_bad_address_gets_one_line(strict, tmp_path):

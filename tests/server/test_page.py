@@ -81,7 +81,7 @@ def shared(tmp_path_factory):
     morning = station.schedule(at - 50_000, at)
     recorded = [
         Segment(at, at + 20, "music", "jazz", f"Ann - {MARKUP}"),
-        Segment(at + 20, at + 40, "silence", "none"),
+        Segment(at + 20, at + 40, "silence", "none", f"Ann - {MARKUP}"),
         Segment(at + 40, at + 60, "music", "polka", "Bea - Été"),
     ]
     alarms = [("dead_air", at + 20, at + 40)]
@@ -248,6 +248,7 @@ def test_a_day_is_read_heard_downloaded_and_corrected(page, shared, tmp_path):
 
     page.goto(f"{shared.url}/#/day/studio/2026-07-01?zoom={at}-{at + 60}")
     expect(page.locator("#day .range")).to_have_text("14:10:00 to 14:11:00")
+    expect(page.locator("#day .caption")).to_have_text([f"Ann - {MARKUP}", "silence", "Bea - Été"])
     position, heard = listen_at(page, "day", 0.7)
     assert 42 <= position < 55
     assert abs(heard + 0.5 - position) <= 1
@@ -265,11 +266,16 @@ def test_a_day_is_read_heard_downloaded_and_corrected(page, shared, tmp_path):
     expect(page.get_by_label("From")).to_have_value("14:10:05")
     page.get_by_label("To", exact=True).fill("14:10:18")
     page.keyboard.press("Enter")
-    with page.expect_download() as download:
-        page.get_by_role("button", name="Download").click()
-    assert download.value.suggested_filename == "studio 2026-07-01 14-10-05.mp3"
-    blocks = list(read_file(download.value.path()))
-    assert [station.second_heard(x.samples[0]) for x in blocks[:13]] == list(range(5, 18))
+    formats = page.get_by_label("File format")
+    assert formats.locator("option").all_inner_texts()[0] == "MP3"
+    for name in formats.locator("option").all_inner_texts():
+        formats.select_option(label=name)
+        with page.expect_download() as download:
+            page.get_by_role("button", name="Download").click()
+        assert download.value.suggested_filename == f"studio 2026-07-01 14-10-05.{name.lower()}"
+        samples = np.concatenate([x.samples[0] for x in read_file(download.value.path())])
+        seconds = samples[: 13 * audio.RATE].reshape(13, -1)
+        assert list(map(station.second_heard, seconds)) == list(range(5, 18))
 
     page.locator("#day").get_by_label("Correct label").fill("blues")
     page.get_by_role("button", name="Save correction").click()

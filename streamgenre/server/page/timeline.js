@@ -5,8 +5,9 @@ import { element, fromTemplate, hideTooltip, showTooltip } from "./dom.js";
 import { alarmName, clamp, duration, percent } from "./format.js";
 import { swatch } from "./labels.js";
 
+const FAULTS = ["noise", "silence", "unavailable"]; // a stream keeps its title through them
 const TICK_STEPS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200];
-const TICK_PIXELS = 76;
+const TICK_PIXELS = 100;
 const CAPTION_PIXELS = 56;
 const DRAG_PIXELS = 6;
 const MIN_VIEW_SECONDS = 10;
@@ -110,7 +111,7 @@ export class Timeline {
     const pixels = (x) => this.plotWidth * (fractionOf(x.end, this.view) - fractionOf(x.start, this.view));
     this.plotWidth = this.plot.clientWidth;
     return this.data.segments.filter((x) => pixels(x) > CAPTION_PIXELS)
-      .map((x) => placed(element("div", "caption", element("span", "", x.title || x.label)), x, this.view));
+      .map((x) => placed(element("div", "caption", element("span", "", (!FAULTS.includes(x.label) && x.title) || x.label)), x, this.view));
   }
 
   ticks() {

@@ -7,7 +7,7 @@ import re
 import sys
 from collections.abc import Iterator, Sequence
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, NoReturn, TextIO
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, TextIO
 
 from streamgenre.errors import ConfigError, ModelError, StreamgenreError
 
@@ -22,17 +22,20 @@ _INTERRUPTED = 130
 class Parser(argparse.ArgumentParser):
     """Reports a bad option in one line, with the nearest one that exists."""
 
-    _parsers: list[Parser] = []  # noqa: RUF012 (the subcommands' parsers add themselves)
+    _subcommand: ClassVar[Parser]  # the last parser to start, whose options the user meant
 
     def __init__(self, *arguments: Any, **settings: Any) -> None:
         super().__init__(*arguments, **settings | {"suggest_on_error": True})
-        self._parsers.append(self)
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        Parser._subcommand = self
+        return super().parse_known_args(args, namespace)
 
     def error(self, message: str) -> NoReturn:
         from streamgenre.config.values import redacted, suggestion
 
         options = (word.partition("=")[0] for word in message.split() if word.startswith("--"))
-        known = re.findall(r"--[\w-]+", " ".join(x.format_usage() for x in self._parsers))
+        known = re.findall(r"--[\w-]+", self._subcommand.format_usage())
         hint = suggestion(next(options, ""), known) if "unrecognized" in message else ""
         self.exit(_BAD_SETTINGS, f"{self.prog}: {redacted(message)}{hint or ' (see --help)'}\n")
 

@@ -32,14 +32,17 @@ def read_excerpts(file: Path, sample_rate: int, sampling: Sampling) -> list[Floa
 
     Silent ones are left out. If none is left, the start of the track takes their place.
     """
-    total, length = sampling.excerpts * sampling.seconds, duration_of(file)
-    excerpts = []
-    if length >= total + 1:
-        for number in range(sampling.excerpts):
+    total, excerpts = sampling.excerpts * sampling.seconds, []
+    # One container serves all excerpts, because some formats read up to each place that is sought.
+    with open_file(file) as container:
+        length = (container.duration or 0) / av.time_base
+        for number in range(sampling.excerpts if length >= total + 1 else 0):
             start = length * (number + 0.5) / sampling.excerpts - sampling.seconds / 2
             # A file that was cut short claims more than it has, and a few formats cannot seek.
             with contextlib.suppress(AudioError, av.FFmpegError):
-                excerpts.append(read_seconds(file, sample_rate, sampling.seconds, start))
+                container.seek(round(start * av.time_base) + (container.start_time or 0))
+                blocks = read_container(container)
+                excerpts.append(_mono_seconds(blocks, sample_rate, sampling.seconds))
     return list(filter(has_sound, excerpts)) or [read_seconds(file, sample_rate, total)]
 
 
@@ -53,10 +56,13 @@ def has_sound(seconds: Floats) -> bool:
     return bool(seconds.var(1).max() >= 10 ** (SILENCE_DBFS / 10))
 
 
-def read_seconds(file: Path, sample_rate: int, count: int, start: float = 0) -> Floats:
-    """Up to `count` whole seconds in mono, from about `start`, as far as the file decodes."""
+def read_seconds(file: Path, sample_rate: int, count: int) -> Floats:
+    """Up to `count` whole seconds in mono from the start, as far as the file decodes."""
+    return _mono_seconds(read_file(file), sample_rate, count)
+
+
+def _mono_seconds(blocks: Iterator[Block], sample_rate: int, count: int) -> Floats:
     preprocess, seconds = Preprocessor(sample_rate), []
-    blocks = _read_from(file, start) if start else read_file(file)
     try:
         for second in islice(SecondCutter().cut(blocks), count):
             seconds.append(preprocess(second)[0])
@@ -66,9 +72,3 @@ def read_seconds(file: Path, sample_rate: int, count: int, start: float = 0) -> 
     if len(seconds) < MIN_SECONDS:
         raise AudioError(f"too short: training needs {MIN_SECONDS} s")
     return np.array(seconds)
-
-
-def _read_from(file: Path, start: float) -> Iterator[Block]:
-    with open_file(file) as container:
-        container.seek(round(start * av.time_base) + (container.start_time or 0))
-        yield from read_container(container)

@@ -49,9 +49,8 @@ FORMS = {
 
 
 @pytest.fixture(scope="module")
-def original(sample, tmp_path_factory):
-    clip = next(path for path in sample if path.name == "disco-3.opus")
-    return ffmpeg("-i", clip, "-t", 16, "-ac", 2, tmp_path_factory.mktemp("forms") / "original.wav")
+def original(music_wav, tmp_path_factory):
+    return ffmpeg("-i", music_wav, "-t", 16, tmp_path_factory.mktemp("forms") / "original.wav")
 
 
 def assert_same(result, expected, tolerance):
@@ -66,8 +65,9 @@ def test_each_form_gives_nearly_the_same_answer(name, original, tmp_path):
     assert result.duration_seconds == pytest.approx(16, abs=0.1)
 
 
-def test_the_telephone_band_keeps_the_genre(original, tmp_path):
-    assert classify_file(ffmpeg("-i", original, "-ar", 8000, tmp_path / "a.wav")).genre == "disco"
+def test_the_telephone_band_keeps_the_genre(sample, tmp_path):
+    clip = next(path for path in sample if path.name == "disco-3.opus")
+    assert classify_file(ffmpeg("-i", clip, "-ar", 8000, tmp_path / "a.wav")).genre == "disco"
 
 
 @pytest.mark.parametrize(

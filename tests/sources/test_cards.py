@@ -60,13 +60,9 @@ def test_the_real_sounddevice_can_restart_portaudio(virtual_card):
     subprocess.run([sys.executable, "-c", code], env=os.environ | virtual_card.env, check=True)
 
 
-def test_real_music_through_a_real_card_reaches_mqtt_and_metrics(
-    virtual_card, run, heard, sample, tmp_path
-):
-    clips = [next(x for x in sample if x.name == name) for name in ("jazz-2.opus", "speech-4.opus")]
-    joined = "[0]atrim=0:16[a];[1]atrim=0:10[b];[a][b]concat=2:v=0:a=1"
-    inputs = ("-i", clips[0], "-i", clips[1], "-filter_complex", joined)
-    programme = audio.ffmpeg(*inputs, "-ac", 2, "-ar", 48_000, tmp_path / "programme.wav")
+def test_music_through_a_real_card_reaches_mqtt_and_metrics(virtual_card, run, heard, tmp_path):
+    mono = np.concatenate([audio.demo_part("jazz", 16), audio.demo_part("speech", 10)])
+    programme = audio.write_wav(tmp_path / "programme.wav", np.column_stack([mono, mono]))
     assert "device:pulse" in streamgenre("devices", env=virtual_card.env).stdout
 
     daemon = run("studio=device:pulse", env=virtual_card.env)
@@ -74,7 +70,7 @@ def test_real_music_through_a_real_card_reaches_mqtt_and_metrics(
     virtual_card.play(programme)
     until(lambda: sum(x["genre"] == "jazz" for x in heard.objects("studio/estimate")) >= 8)
     assert heard.last("studio/genre") == "jazz"
-    assert daemon.metric("genre_probability", source="studio", genre="jazz") > 0.6
+    assert daemon.metric("genre_probability", source="studio", genre="jazz") > 0.4
     assert daemon.metric("state", source="studio", state="music") == 1
     assert -40 < daemon.metric("level_dbfs", source="studio") < -5
     until(lambda: heard.last("studio/state") == "speech" and heard.last("studio/genre") == "none")

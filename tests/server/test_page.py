@@ -23,8 +23,6 @@ from tests.support.needs import program
 from tests.support.server import Server
 from tests.support.waiting import until
 
-pytestmark = on_aws  # one worker runs them all, so the browser and those services start once
-
 MARKUP = "<img src=x onerror=document.title=1>"
 TOKEN = {"STREAMGENRE_SERVER_TOKEN": "sesame"}
 TEN_PAST_TWO = 1_782_907_800  # on 2026-07-01 in Berlin
@@ -52,6 +50,7 @@ FORMATS = {
     "flv": ("-ar", 44_100), "ts": (), "mpg": (),
 }  # fmt: skip
 
+in_browser = pytest.mark.xdist_group("browser")  # one worker, so that the browser starts once
 expect.set_options(timeout=40_000)
 
 
@@ -133,6 +132,7 @@ def fits_a_phone(page):
     return True
 
 
+@in_browser
 def test_the_wall_never_looks_calm_when_it_is_blind(page, server, run, tmp_path, cleanup):
     broker = Mosquitto(
         tmp_path, f"allow_anonymous true\npersistence true\npersistence_location {tmp_path}/"
@@ -188,6 +188,7 @@ def test_the_wall_never_looks_calm_when_it_is_blind(page, server, run, tmp_path,
     expect(page.locator("#status.bad")).to_be_visible()
 
 
+@in_browser
 def test_a_tile_leads_to_a_day_that_holds_through_a_quick_restart(
     page, server, broker, run, serve, tmp_path
 ):
@@ -223,6 +224,7 @@ def test_a_tile_leads_to_a_day_that_holds_through_a_quick_restart(
     assert abs(heard + 0.5 - position) <= 1
 
 
+@in_browser
 def test_a_day_is_read_heard_downloaded_and_corrected(page, shared, tmp_path):
     at = TEN_PAST_TWO
     visit(page, shared, "day/studio/2026-07-02")
@@ -291,6 +293,7 @@ def test_a_day_is_read_heard_downloaded_and_corrected(page, shared, tmp_path):
     assert page.locator("main img").count() == 0
 
 
+@in_browser
 def test_each_format_plays_and_seeks_to_the_second(page, shared, tmp_path):
     tones = station.counting_tones(16, 32_000)
     # Noise makes the first half of a VBR file many times as large as the second.
@@ -309,6 +312,7 @@ def test_each_format_plays_and_seeks_to_the_second(page, shared, tmp_path):
         shared.http.delete(f"/tracks/{track['id']}")
 
 
+@in_browser
 def test_the_list_and_the_users_place_hold(page, shared):
     visit(page, shared, "library")
     rows, more = page.locator("#results li"), page.get_by_role("button", name="More")
@@ -344,6 +348,7 @@ def test_the_list_and_the_users_place_hold(page, shared):
     expect(rows).to_have_count(118)
 
 
+@in_browser
 def test_files_and_folders_are_dropped_and_nothing_is_lost_in_silence(
     page, server, music_wav, tmp_path
 ):
@@ -390,6 +395,7 @@ def test_files_and_folders_are_dropped_and_nothing_is_lost_in_silence(
     assert fits_a_phone(page)
 
 
+@in_browser
 def test_a_wrong_or_changed_token_brings_the_form(page, server):
     api = server(env=TOKEN)
     page.goto(f"{api.url}/#/library")
@@ -407,6 +413,7 @@ def test_a_wrong_or_changed_token_brings_the_form(page, server):
     expect(page.get_by_text("No tracks.")).to_be_visible()
 
 
+@in_browser
 def test_another_site_can_neither_read_nor_write(page, server, serve, music_mp3):
     def blank(request):
         request.send_response(200)
@@ -429,6 +436,7 @@ def test_another_site_can_neither_read_nor_write(page, server, serve, music_mp3)
     assert len(api.listed()) == 1
 
 
+@on_aws
 def test_on_aws_the_browser_uploads_to_the_bucket_and_plays_from_it(page, server, aws, tmp_path):
     page.goto(f"{server(env=aws).url}/#/library")
     expect(page.get_by_text("No tracks.")).to_be_visible()

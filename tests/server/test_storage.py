@@ -198,8 +198,8 @@ def write_format_1(folder, *records):
 
 def test_the_index_of_format_1_is_upgraded(tmp_path):
     write_format_1(tmp_path, one := record(1, "Łódź"))
-    storage = opened(tmp_path)
-    assert (found(storage, "lodz"), storage.get(one.id)) == ([1], (one, TIMELINE))
+    with contextlib.closing(opened(tmp_path)) as storage:
+        assert (found(storage, "lodz"), storage.get(one.id)) == ([1], (one, TIMELINE))
 
 
 def fill(disk):

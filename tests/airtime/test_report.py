@@ -211,7 +211,7 @@ def test_mistakes_get_one_line(morning, tmp_path):
     (other := tmp_path / "other").mkdir()
     assert_one_line_error(attempt("--state-dir", other), "no ledger")
     assert_one_line_error(attempt("--by", "horu"), "you meant 'hour'")
-    assert_one_line_error(attempt("--timeline"), "--timeline (see --help)")  # that is classify's
+    assert_one_line_error(attempt("--windows"), "--windows (see --help)")  # that is classify's
     assert_one_line_error(attempt("--source", "raido"), "did you mean 'radio'")
     assert_one_line_error(attempt("--output", tmp_path / "ledger.sqlite"), "streamgenre's ledger")
     (other / "ledger.sqlite").write_text("not a database" * 100)

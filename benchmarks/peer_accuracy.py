@@ -3,10 +3,12 @@
 Usage: python -m benchmarks.peer_accuracy CORPUS PEERS [--conditions NAME...]
 
 Each peer has the logistic regression of the peers' own score.py. It is fitted on `train` and tuned
-on `valid`, both degraded in the same way as `test`. Embeddings are cached beside the audio.
+on `valid`, both degraded in the same way as `test`. DEAM is left out, because its noisy labels
+make such a regression no better. Embeddings are cached beside the audio.
 """
 
 import argparse
+import functools
 import sys
 from collections import defaultdict
 from importlib import import_module
@@ -24,9 +26,12 @@ STRENGTHS = (0.0003, 0.001, 0.003, 0.01)
 
 
 def embeddings(track, condition, peers, cache):
+    @functools.cache
+    def audio():
+        return CONDITIONS[condition](first_minute(track.file), generator_for(track))
+
     def embed(peer):
-        audio = CONDITIONS[condition](first_minute(track.file), generator_for(track))
-        return peer(at_rate(audio, peer.rate))["emb"].mean(0)[None]
+        return peer(at_rate(audio(), peer.rate))["emb"].mean(0)[None]
 
     found = {
         name: cache.array(name, (track.file, condition), lambda peer=peer: embed(peer))
@@ -46,7 +51,7 @@ def main():
     for condition in options.conditions:
         splits = defaultdict(list)
         for track in find_tracks(options.corpus):
-            if track.genres:
+            if track.genres and track.split != "excluded" and track.collection != "deam":
                 splits[track.split].append(embeddings(track, condition, score.PEERS, cache))
         for peer in (*score.PEERS, "all"):
             fits = [score.fit(splits["train"], peer, strength) for strength in STRENGTHS]

@@ -14,7 +14,7 @@ import soxr
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.random import Generator
 from scipy import fft
-from scipy.ndimage import uniform_filter1d
+from scipy.ndimage import maximum_filter1d, uniform_filter1d
 
 from streamgenre.errors import ConfigError
 from streamgenre.util.arrays import Floats
@@ -26,6 +26,7 @@ _ECHO_SECONDS, _ECHO_GAIN, _ECHOES = 0.25, 0.25, 3
 _STRETCH_RATES = (0.9, 1.1)
 _VOCODER_FRAME_SECONDS, _VOCODER_OVERLAP = 0.07, 4
 _ENVELOPE_RATE = 400  # of the compressor's side chain, in hertz
+_LIMITER_RATE = 1000
 
 
 def rms(samples: Floats) -> float:
@@ -187,6 +188,18 @@ def _compressor(samples: Floats, sample_rate: int, rng: Generator) -> Floats:
     return np.tanh(unit_power(mixed) / ceiling) * (ceiling * rms(samples))
 
 
+def _processor(samples: Floats, sample_rate: int, rng: Generator) -> Floats:
+    """A loud station's processing: the compressor, then a peak limiter that is driven hard."""
+    compressed = unit_power(_compressor(samples, sample_rate, rng))
+    block = sample_rate // _LIMITER_RATE
+    blocks = np.pad(compressed, (0, -len(samples) % block)).reshape(-1, block)
+    excess = np.log((np.abs(blocks).max(1) / gain(rng.uniform(0, 8))).clip(min=1))
+    release = np.arange(len(blocks)) / (rng.uniform(0.02, 0.2) * _LIMITER_RATE)
+    held = np.maximum.accumulate(maximum_filter1d(excess, 3) + release) - release
+    gains = np.interp(np.arange(len(samples)) / block - 0.5, np.arange(len(held)), np.exp(-held))
+    return unit_power(compressed * gains.astype(np.float32)) * rms(samples)
+
+
 def _low_pass(corner: float, hertz: Floats) -> np.ndarray:
     return 1 / (1 + np.square(np.square(hertz / corner)))
 
@@ -238,6 +251,7 @@ EFFECTS: dict[str, Effect] = {
     "room": _room,
     "equaliser": _equaliser,
     "compressor": _compressor,
+    "processor": _processor,
     "hiss": _hiss,
     "mp3": _mp3,
     "band-limit": _band_limit,

@@ -26,6 +26,7 @@ class Smoothing:
 
     state_margin: float = 0.3
     state_evidence: float = 0.55
+    rap_evidence: float = 0.0  # this much more is needed to end hip-hop, as rap can pass for talk
     noise_share: float = 0.2  # noise is believed this slowly, or a drum break would be noise
     genre_margin: float = 0.22  # it grows to this as a song goes on
     genre_evidence: float = 0.1
@@ -34,14 +35,27 @@ class Smoothing:
     unknown_bonus: float = 0.03  # `unknown` competes as a genre, this far above the usual bar
     song_margin: float = 0.25  # how far a window may stray from the mean and be the same song
     song_evidence: float = 1.5
-    new_song_above: float = 1.0  # the model's own sign of a new song is believed above this
+    new_song_gain: float = 0.0  # straying counts this much more when the model hears a new song
     recency: float = 3  # 1 weighs all of a song's seconds alike, and more favours the later ones
     least_share: float = 0.05  # of the newest window in a song's mean
     break_seconds: int = 0  # a song outlasts this much talk or silence
 
 
 # A model that tells where songs start can be averaged over the whole of each.
-WITH_SONG_STARTS = Smoothing(new_song_above=0.6, song_margin=0.4, recency=1.5, least_share=0.01)
+WITH_SONG_STARTS = Smoothing(
+    state_margin=0.42,
+    state_evidence=0.24,
+    rap_evidence=1.6,
+    genre_evidence=0.03,
+    slow_margin=0.02,
+    slow_evidence=10.0,
+    song_margin=0.75,
+    song_evidence=3.6,
+    new_song_gain=2.0,
+    recency=7,
+    least_share=0.01,
+    break_seconds=2,
+)
 WITHOUT_SONG_STARTS = Smoothing()
 
 
@@ -61,10 +75,11 @@ class _SongMean:
 
     def update(self, window: Window, settings: Smoothing) -> list[float]:
         if self.seconds:
-            distance = sum(map(abs, map(sub, self._mean, window.genres, strict=False))) / 2
+            distance = sum(map(abs, map(sub, self._mean, window.genres, strict=True))) / 2
+            # The model often takes a new section for a new song, so its word alone is not enough.
+            distance *= 1 + settings.new_song_gain * (window.new_song or 0) ** 2
             self._evidence = max(0.0, self._evidence + distance - settings.song_margin)
-            told = (window.new_song or 0) > settings.new_song_above
-            if told or self._evidence > settings.song_evidence:
+            if self._evidence > settings.song_evidence:
                 self.forget()
         share = max(settings.least_share, settings.recency / (self.seconds + settings.recency))
         pairs = zip(self._mean or window.genres, window.genres, strict=True)
@@ -106,6 +121,7 @@ class Smoother:
         self._smoothing = smoothing
         self._noise = 0.0
         self._break_seconds = 0
+        self._published = NO_GENRE
         self._state, self._genre, self._song = _ChangeDetector(), _ChangeDetector(), _SongMean()
 
     def update(self, window: Window) -> Estimate:
@@ -117,6 +133,7 @@ class Smoother:
             self._genre.forget()
             self._song.forget()
         if state != MUSIC:
+            self._published = NO_GENRE
             return make_estimate(window, state, NO_GENRE, self._genres, window.genres)
         probabilities = self._song.update(window, settings)
         margin = settings.genre_margin * min(1, self._song.seconds / _SETTLED_SECONDS)
@@ -125,7 +142,8 @@ class Smoother:
             (margin, settings.genre_evidence),
             (settings.slow_margin, settings.slow_evidence),
         )
-        return make_estimate(window, state, self._names[chosen], self._genres, probabilities)
+        self._published = self._names[chosen]
+        return make_estimate(window, state, self._published, self._genres, probabilities)
 
     def _state_for(self, window: Window, settings: Smoothing, starting: bool) -> str:
         if starting:
@@ -135,4 +153,5 @@ class Smoother:
         if window.silent:
             return SILENCE
         scores = [music, speech, min(noise, self._noise)]
-        return STATES[self._state.update(scores, (settings.state_margin, settings.state_evidence))]
+        evidence = settings.state_evidence + settings.rap_evidence * (self._published == "hip-hop")
+        return STATES[self._state.update(scores, (settings.state_margin, evidence))]

@@ -90,14 +90,26 @@ def test_a_drum_break_is_not_noise_but_lasting_noise_is():
 
 
 def test_a_song_keeps_its_genre_through_a_bridge_unless_the_model_hears_a_new_song():
-    verse, bridge = [0.65, 0.3, 0.05, 0, 0], [0.35, 0.6, 0.05, 0, 0]
+    verse, bridge = [0.8, 0.15, 0.05, 0, 0], [0.2, 0.75, 0.05, 0, 0]
 
     def genres(new_song):
-        rows = [(verse, 0)] * 90 + [(bridge, new_song)] * 3 + [(bridge, 0)] * 27
+        rows = [(verse, 0)] * 120 + [(bridge, new_song)] * 5 + [(bridge, 0)] * 5
         return runs(x.genre for x in smooth((own, MUSIC, -20, new) for own, new in rows))
 
     assert genres(0.1) == ["a"]
     assert genres(0.99) == ["a", "b"]
+
+
+def test_a_new_section_of_the_same_genre_does_not_start_a_new_song():
+    rows = [(A, 0)] * 120 + [(FLAT, 0.99)] * 2 + [(A, 0)] * 9
+    assert runs(x.genre for x in smooth((own, MUSIC, -20, new) for own, new in rows)) == ["a"]
+
+
+@pytest.mark.parametrize(("genre", "delay"), [("hip-hop", 4), ("jazz", 1)])
+def test_a_bare_line_of_rap_is_not_talk_but_lasting_talk_is(genre, delay):
+    rows = [(A, MUSIC, -20, 0)] * 20 + [(A, SPEECH, -20, 0)] * 9
+    states = [x.state for x in map(Smoother((genre, *GENRES[1:])).update, windows(rows))]
+    assert states.index("speech") == 19 + delay
 
 
 def test_talk_and_silence_end_a_song_and_the_next_starts_afresh():

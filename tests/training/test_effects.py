@@ -100,6 +100,14 @@ def test_the_broadcast_effects(seed):
     assert -35 < decibels(applied("mp3", music, seed) - music, music) < -8
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_the_processor_leaves_lower_peaks_than_the_compressor_at_the_same_level(seed):
+    music = audio.demo_part("jazz", 4, RATE)
+    compressed, processed = (applied(name, music, seed) for name in ("compressor", "processor"))
+    assert abs(decibels(processed, music)) < 0.1
+    assert np.abs(processed).max() / processed.std() < np.abs(compressed).max() / compressed.std()
+
+
 def test_the_broadcast_chain_degrades_most_audio_but_not_all():
     share = np.mean([not np.array_equal(applied("broadcast", CLICK, n), CLICK) for n in range(100)])
     assert 0.8 < share < 0.97

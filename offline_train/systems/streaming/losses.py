@@ -8,6 +8,7 @@ from offline_train.augment.mixtures import IGNORED, NO_CLIP
 from offline_train.systems.streaming.head import WINDOW_SECONDS, Outputs
 from offline_train.systems.streaming.shards import Batch
 from offline_train.systems.streaming.targets import Targets
+from streamgenre.analysis.window import FIRST_ESTIMATE_SECONDS
 from streamgenre.model.file import STATES
 
 _STATE_WEIGHT, _EMBEDDING_WEIGHT, _GENRE_WEIGHT = 2.0, 8.0, 1.0
@@ -20,7 +21,9 @@ def structure_loss(outputs: Outputs, batch: Batch) -> Tensor:
     same = _same_song(batch).float()
     songs = F.binary_cross_entropy_with_logits(outputs.same_song, same, reduction="none")
     counted = _windows(state != IGNORED) & is_music(batch)[..., None]
-    return _STATE_WEIGHT * states.mean() + _mean(songs, counted)
+    # A stream's first seconds, and a short file, have little to go on, so they need more teaching.
+    first = states[:, :FIRST_ESTIMATE_SECONDS].mean()
+    return _STATE_WEIGHT * states.mean() + first + _mean(songs, counted)
 
 
 def label_loss(outputs: Outputs, batch: Batch, right: Tensor) -> Tensor:

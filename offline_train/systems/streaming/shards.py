@@ -1,6 +1,6 @@
 """Mixtures as the frozen backbones' outputs on disk, so that those run once for many steps."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -37,10 +37,10 @@ def draw_mixtures(mixer: Mixer, count: int, rng: Generator) -> Batch:
 
 
 class Shards:
-    """Makes the shards that `folder` lacks. Each has its own seed, so their order is free."""
+    """A shard from each of `mixers`. Each has its own seed, so those in `folder` can be kept."""
 
     def __init__(
-        self, mixer: Mixer, backbones: Backbones, folder: Path, *, count: int, seed: int
+        self, mixers: Sequence[Mixer], backbones: Backbones, folder: Path, *, seed: int
     ) -> None:
         folder.mkdir(exist_ok=True)
         example = {"audio": torch.ones(1, 2 * SAMPLE_RATE)}
@@ -51,14 +51,16 @@ class Shards:
             path = folder / f"{number:05}.pt"
             if not path.exists():
                 rng = np.random.default_rng([seed, number])
-                shard = draw_mixtures(mixer, MIXTURES_PER_SHARD, rng)
+                shard = draw_mixtures(mixers[number], MIXTURES_PER_SHARD, rng)
                 rows = [session.run(None, {"audio": x[None]}) for x in shard.pop("audio").numpy()]
                 shard["features"] = torch.from_numpy(np.array(rows, np.float16)).flatten(0, 2)
                 with atomic_write(path) as file:
                     torch.save(shard, file)
             return path
 
-        self._shards = [torch.load(x, mmap=True) for x in in_threads(make, range(count), "mixing")]
+        self._shards = [
+            torch.load(x, mmap=True) for x in in_threads(make, range(len(mixers)), "mixing")
+        ]
 
     def __iter__(self) -> Iterator[Batch]:
         return iter(self._shards)

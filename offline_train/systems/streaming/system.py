@@ -36,7 +36,7 @@ from streamgenre.model.providers import CPU
 _DISTILLATION_STEPS = 6_000
 _STEPS_PER_TRACK = 3  # from labels alone
 _QUANTISATION_MIXTURES = 64
-_STATES_ON_AIR = np.array([0.65, 0.25, 0.1])  # how much each of STATES counts in calibration
+_STATES_ON_AIR = np.array([0.7, 0.27, 0.03])  # how much each of STATES counts in calibration
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,7 @@ from offline_train.training.system import Epoch, Job
 BATCH = 16
 
 _USES_OF_A_MIXTURE = 5
+_PROCESSED_SHARE = 0.5  # further mixtures, since most stations compress and limit all they send
 _RIDGE, _LEAST_SECONDS = 0.03, 6
 _SOUND_RATE = 0.1  # that layer's inputs are many and alike, so it needs a small share of the rate
 _EPOCHS = 10
@@ -72,10 +73,12 @@ def distil(network: Network, job: Job, settings: Optimisation, teachers: Path) -
     targets = teacher_targets(clips, job.genres, teachers)
 
     code = teachers_key(teachers), source_digest(effects, mixtures, noises, encoder)
-    key = [(clip.key, clip.track.labels) for clip in clips], job.effects, job.seed, code
     count = math.ceil(settings.steps * BATCH / (MIXTURES_PER_SHARD * _USES_OF_A_MIXTURE))
-    folder = job.cache.path("shards", *key)
-    shards = Shards(Mixer(clips, job.effects), backbones, folder, count=count, seed=job.seed)
+    mixers = [Mixer(clips, job.effects)] * count
+    if "broadcast" in job.effects:
+        mixers += [Mixer(clips, ["processor"])] * round(_PROCESSED_SHARE * count)
+    key = [(clip.key, clip.track.labels) for clip in clips], job.effects, count, job.seed, code
+    shards = Shards(mixers, backbones, job.cache.path("shards", *key), seed=job.seed)
 
     _initialise(network, shards, targets)
     trunk = network.encoder.trunk

@@ -106,6 +106,8 @@ def _print_scores(metadata: Metadata, system: System) -> None:
     scores, tracks = metadata.scores, metadata.training_data["tracks"]
     if rows := [(x, tracks[x], f"{y:6.1%}") for x, y in scores.get("per_label", {}).items()]:
         write_table(sys.stdout, ("label", "tracks", "accuracy"), rows)
+    if corrections := scores.get("corrections"):
+        print("corrections that now get their label: {learnt} of {tracks}".format(**corrections))
     if "accuracy" not in scores:
         print("The accuracy is not measured, because that needs tracks by two artists or more.")
         return

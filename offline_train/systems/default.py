@@ -133,6 +133,11 @@ class LastLayer(System):
             base, scores = self.model.file, {}
             if validation.is_possible:
                 scores = self._scores(validation, held_out(strength) / temperature, genres)
+            if corrected := [Example(x) for x in job.train_clips if x.track.is_correction]:
+                answers = np.array([metrics.track_probabilities(predict(x)) for x in corrected])
+                targets = metrics.targets_of([x.clip.track for x in corrected], genres)
+                learnt = int(metrics.is_correct(answers, targets).sum())
+                scores["corrections"] = {"learnt": learnt, "tracks": int(targets.any(1).sum())}
             metadata = replace(
                 base.metadata,
                 genres=tuple(genres),
@@ -179,7 +184,7 @@ class LastLayer(System):
             "interval": interval,
             "measured_by": f"{len(validation.parts)}-fold cross-validation, split by artist",
             "per_label": {
-                genre: round(float(correct[own].mean()), 4)
+                genre: float(correct[own].mean())
                 for genre, own in zip(genres, targets.T, strict=True)
                 if own.any()
             },

@@ -118,7 +118,9 @@ def test_one_correction_is_learnt_and_does_no_harm_elsewhere(model, tmp_path, ca
 
     correct(tmp_path, corrected, "Reggae")
     assert streamgenre_train(*options) == 0
-    assert "not measured" in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert "not measured" in printed
+    assert "now get their label: 1 of 1" in printed
     new = Model(tmp_path / "model")
     assert new.genres == model.genres
     assert classify_file(corrected, model=new).genre == "reggae"

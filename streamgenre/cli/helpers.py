@@ -25,7 +25,8 @@ class Parser(argparse.ArgumentParser):
     _subcommand: ClassVar[Parser]  # the last parser to start, whose options the user meant
 
     def __init__(self, *arguments: Any, **settings: Any) -> None:
-        super().__init__(*arguments, **settings | {"suggest_on_error": True})
+        super().__init__(*arguments, **settings)
+        self.suggest_on_error = True
 
     def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
         Parser._subcommand = self

@@ -8,7 +8,7 @@ from streamgenre.analysis.estimate import MUSIC, Estimate
 
 # One song in five gets a wrong genre, often a confident one, so no song may weigh more than this.
 _MAX_LOG_ODDS = math.log(0.98 / 0.02)
-_RAISE_BELOW = -1.3
+_RAISE_BELOW = -1.4
 _CLEAR_ABOVE = 0.5
 _CLEAR_SHARE = 1 / 3  # of the span
 
@@ -53,6 +53,9 @@ class FormatCheck:
 
 
 def _log_odds(estimate: Estimate, allowed: frozenset[str]) -> float:
-    inside = sum(estimate.probabilities.get(genre, 0.0) for genre in allowed)
-    log_odds = math.log(max(inside, 1e-9) / max(1 - inside, 1e-9))
+    """Measured from the odds of a blind guess, or a narrow format's own songs would look wrong."""
+    inside = [p for genre, p in estimate.probabilities.items() if genre in allowed]
+    outside = len(estimate.probabilities) - len(inside)
+    odds = max(sum(inside), 1e-9) / max(1 - sum(inside), 1e-9)
+    log_odds = math.log(odds * max(outside, 1) / max(len(inside), 1))
     return max(-_MAX_LOG_ODDS, min(_MAX_LOG_ODDS, log_odds))

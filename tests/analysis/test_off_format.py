@@ -10,7 +10,7 @@ ALLOWED, SPAN, SONG = frozenset({"rock", "metal"}), 720, 210
 
 
 def music(inside, seconds, state="music"):
-    probabilities = {"rock": inside / 2, "metal": inside / 2, "jazz": 1 - inside}
+    probabilities = dict.fromkeys(ALLOWED, inside / 2) | {"jazz": 1 - inside, "pop": 0}
     return [Estimate(0, state, "unknown", 0, probabilities, -20)] * seconds
 
 
@@ -30,6 +30,13 @@ def test_the_wrong_format_is_raised_once_even_if_no_genre_is_named_and_cleared_a
     assert 900 + SONG < found.index(True) < 900 + SPAN
     assert found[2400 + 60]
     assert not found[2400 + SONG]
+
+
+def test_a_narrow_format_needs_less_probability_than_a_wide_one():
+    probabilities = {"country": 0.12, "rock": 0.88} | dict.fromkeys("abcdefghijk", 0.0)
+    estimate = Estimate(0, "music", "rock", 0.88, probabilities, -20)
+    assert not FormatCheck().update(estimate, frozenset({"country"}), 1)
+    assert FormatCheck().update(estimate, frozenset({"country", *"abcdef"}), 1)
 
 
 def test_talk_neither_raises_nor_clears_it():

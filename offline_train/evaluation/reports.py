@@ -139,7 +139,7 @@ def percent(value: float | None) -> str:
 
 def points(difference: list[float]) -> str:
     """A difference and its interval in percentage points, such as "+2.0 (-1.5 to +5.1)"."""
-    return "{:+.1f} ({:+.1f} to {:+.1f})".format(*(100 * x for x in difference))
+    return "{:+z.1f} ({:+z.1f} to {:+z.1f})".format(*(100 * x for x in difference))
 
 
 def setting_text(value: object) -> str:

@@ -19,7 +19,7 @@ from tests.support.pulse import VirtualCard
 from tests.support.waiting import until
 from tests.support.web import WebServer
 
-CARD_SECONDS, STREAM_SECONDS, SETTLE_SECONDS = 120, 30, 12
+CARD_SECONDS, STREAM_SECONDS, SETTLE_SECONDS = 90, 30, 10
 MP3_BYTES_PER_SECOND = 16_000
 
 

@@ -1,4 +1,4 @@
-"""Does augmentation help? S5t and the broadcast effects against none, paired, over five folds."""
+"""Does augmentation help? S5t and the broadcast effects against none, in paired folds."""
 
 import argparse
 import contextlib
@@ -34,6 +34,7 @@ def main() -> None:
     parser.add_argument("--split", choices=("train", "valid"), default="valid")
     parser.add_argument("--collection", action="append", help="default: all but chart")
     parser.add_argument("--epochs", type=int, help="without augmentation; steps are kept equal")
+    parser.add_argument("--max-folds", type=int, default=5)
     options = parser.parse_args()
     options.out.mkdir(parents=True, exist_ok=True)
     table = options.out / "labels.csv"
@@ -43,7 +44,7 @@ def main() -> None:
     for augment in AUGMENTS:
         out = options.out / augment
         words = ["crossval", table, "--system", options.system, "--augment", augment, "--degraded"]
-        words += ["--out", out, "--work", options.out / "cache"]
+        words += ["--out", out, "--work", options.out / "cache", "--max-folds", options.max_folds]
         if options.epochs:
             words += ["--epochs", options.epochs // (1 + len(effects_of(augment)))]
         with contextlib.redirect_stdout(sys.stderr):

@@ -41,19 +41,20 @@ class Smoothing:
     break_seconds: int = 0  # a song outlasts this much talk or silence
 
 
-# A model that tells where songs start can be averaged over the whole of each.
+# With a model that tells where songs start, no distance alone passes `song_margin`.
 WITH_SONG_STARTS = Smoothing(
-    state_margin=0.42,
-    state_evidence=0.24,
-    rap_evidence=1.6,
+    state_margin=0.39,
+    state_evidence=0.21,
+    rap_evidence=1.4,
+    genre_margin=0.28,
     genre_evidence=0.03,
-    slow_margin=0.02,
-    slow_evidence=10.0,
-    song_margin=0.75,
-    song_evidence=3.6,
-    new_song_gain=2.0,
-    recency=7,
-    least_share=0.01,
+    slow_evidence=7.5,
+    unknown_bonus=0.04,
+    song_margin=1.3,
+    song_evidence=4.4,
+    new_song_gain=4.0,
+    recency=8,
+    least_share=0.02,
     break_seconds=2,
 )
 WITHOUT_SONG_STARTS = Smoothing()

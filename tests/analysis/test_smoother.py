@@ -100,12 +100,17 @@ def test_a_song_keeps_its_genre_through_a_bridge_unless_the_model_hears_a_new_so
     assert genres(0.99) == ["a", "b"]
 
 
+def test_a_new_song_that_the_model_did_not_notice_is_followed_all_the_same():
+    found = smooth([(A, MUSIC, -20, 0)] * 400 + [(B, MUSIC, -20, 0)] * 60)
+    assert runs(x.genre for x in found)[-1] == "b"
+
+
 def test_a_new_section_of_the_same_genre_does_not_start_a_new_song():
     rows = [(A, 0)] * 120 + [(FLAT, 0.99)] * 2 + [(A, 0)] * 9
     assert runs(x.genre for x in smooth((own, MUSIC, -20, new) for own, new in rows)) == ["a"]
 
 
-@pytest.mark.parametrize(("genre", "delay"), [("hip-hop", 4), ("jazz", 1)])
+@pytest.mark.parametrize(("genre", "delay"), [("hip-hop", 3), ("jazz", 1)])
 def test_a_bare_line_of_rap_is_not_talk_but_lasting_talk_is(genre, delay):
     rows = [(A, MUSIC, -20, 0)] * 20 + [(A, SPEECH, -20, 0)] * 9
     states = [x.state for x in map(Smoother((genre, *GENRES[1:])).update, windows(rows))]

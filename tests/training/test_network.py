@@ -99,7 +99,7 @@ def test_onnx_second_by_second_in_a_batch_agrees_with_torch_on_the_whole(model, 
     analyzers = [Analyzer(exported) for _ in streams]
     for number in range(len(one)):
         found = analyse(analyzers, [[Block(x[number, None], 16_000)] for x in streams])
-        for name in ("genres", "states"):
+        for name in ("genres", "states") if number >= 3 else ("genres",):  # a start is tempered
             wanted = getattr(expected, name)[:, number].softmax(1)
             np.testing.assert_allclose([getattr(x, name) for (x,) in found], wanted, atol=1e-3)
 

@@ -13,6 +13,8 @@ from offline_train.training.export import to_onnx
 
 # A change of song is judged this long after it, when there is enough of the new one to be sure.
 _CHANGE_SECONDS = 4
+_START_OFFSETS = (2.0, 0.0, 0.0)  # for music, since a song's first notes often pass for a noise
+_START_CONFIDENCE = 0.05  # of the first two windows, so that the third decides a short file
 _LARGE_TENSOR = 12_000
 
 
@@ -24,7 +26,15 @@ class _Probabilities(nn.Module):
     def forward(self, windows: Tensor) -> tuple[Tensor, ...]:
         genres, states, embedding, same_song = self.head(windows)
         new_song = (-same_song[:, -1 - _CHANGE_SECONDS : -_CHANGE_SECONDS]).sigmoid()
-        return genres.softmax(1), states.softmax(1), embedding, new_song
+        return genres.softmax(1), _at_start(states, windows).softmax(1), embedding, new_song
+
+
+def _at_start(states: Tensor, windows: Tensor) -> Tensor:
+    """Temper the states' logits in a stream's first three windows, which have little to go on."""
+    present = windows[..., -1]
+    has_three, has_four = present[:, -3:-2], present[:, -4:-3]
+    states = states + (1 - has_four) * torch.tensor(_START_OFFSETS)
+    return states * (_START_CONFIDENCE + (1 - _START_CONFIDENCE) * has_three)
 
 
 def export_encoder(encoder: Encoder) -> bytes:

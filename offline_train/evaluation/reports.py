@@ -139,7 +139,8 @@ def percent(value: float | None) -> str:
 
 def points(difference: list[float]) -> str:
     """A difference and its interval in percentage points, such as "+2.0 (-1.5 to +5.1)"."""
-    return "{:+z.1f} ({:+z.1f} to {:+z.1f})".format(*(100 * x for x in difference))
+    value, low, high = (f"{100 * x:+z.1f}" for x in difference)
+    return f"{value} ({low} to {high})"
 
 
 def setting_text(value: object) -> str:

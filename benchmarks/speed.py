@@ -27,7 +27,7 @@ def main():
     parser.add_argument("data", type=Path, help="real music: a labels.csv, or a folder per genre")
     parser.add_argument("--peers", type=Path, help="the folder with peers.py and the peers' models")
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
-    parser.add_argument("--streams", nargs="+", type=int, default=[100, 300, 400])
+    parser.add_argument("--streams", nargs="+", type=int, default=[200, 300])
     options = parser.parse_args()
     music = unseen_music(options.data)
     for name in options.only:

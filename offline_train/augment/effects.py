@@ -103,7 +103,7 @@ def _noisy_echo(samples: Floats, sample_rate: int, rng: Generator) -> Floats:
 
 
 def _pitch(choices: tuple[int, ...], samples: Floats, sample_rate: int, rng: Generator) -> Floats:
-    return pitch_shift(samples, sample_rate, rng.choice(choices))
+    return pitch_shift(samples, sample_rate, int(rng.choice(choices)))
 
 
 def _stretch(samples: Floats, sample_rate: int, rng: Generator) -> Floats:
@@ -149,7 +149,8 @@ def _band_limit(samples: Floats, sample_rate: int, rng: Generator) -> Floats:
 def _room(samples: Floats, sample_rate: int, rng: Generator) -> Floats:
     """A loudspeaker and a microphone some way apart: reverberation, less bass, and often hiss."""
     time = np.arange(sample_rate, dtype=np.float32) / sample_rate
-    tail = rng.standard_normal(sample_rate, np.float32) * 1e-3 ** (time / rng.uniform(0.15, 0.9))
+    tail: Floats = rng.standard_normal(sample_rate, np.float32)
+    tail *= 1e-3 ** (time / rng.uniform(0.15, 0.9))
     tail = filtered(tail, sample_rate, lambda hertz: 1 / (1 + hertz / rng.uniform(2000, 20_000)))
     impulse = tail / np.linalg.norm(tail) * gain(rng.uniform(-10, 8))
     impulse[0] += 1
@@ -185,7 +186,7 @@ def _compressor(samples: Floats, sample_rate: int, rng: Generator) -> Floats:
     ramp = np.arange(block, dtype=np.float32) / block
     mixed = (blocks * (gains[..., None] + slopes[..., None] * ramp)).sum(0).ravel()[: len(whole)]
     ceiling = gain(rng.uniform(6, 14))
-    return np.tanh(unit_power(mixed) / ceiling) * (ceiling * rms(samples))
+    return np.asarray(np.tanh(unit_power(mixed) / ceiling) * (ceiling * rms(samples)), np.float32)
 
 
 def _processor(samples: Floats, sample_rate: int, rng: Generator) -> Floats:

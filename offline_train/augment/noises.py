@@ -52,7 +52,7 @@ def _noise_floor(length: int, sample_rate: int, rng: Generator) -> Floats:
         noise = noise * _drift(length, rng)
     if rng.random() < 0.3:  # so low that the steps of a 16-bit converter are heard
         step = gain(rng.uniform(-60, -10))
-        noise = np.round(noise / step) * step
+        noise = np.asarray(np.round(noise / step) * step, np.float32)
     return unit_power(noise)
 
 

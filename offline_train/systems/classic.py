@@ -94,11 +94,11 @@ class Svm(Classic):
         return {"c": (0.1, 1000), "gamma": (0.01, 10)}
 
     def pipeline(self, points: np.ndarray, labels: np.ndarray) -> Pipeline:
-        folds = min(_CALIBRATION_FOLDS, np.bincount(labels).min())
+        folds = min(_CALIBRATION_FOLDS, int(np.bincount(labels).min()))
         if folds < 2:
             raise DataError("an SVM needs two training tracks of each label; add artists")
         machine = SVC(C=self.c, gamma=self.gamma / points.shape[1])
-        calibrated = CalibratedClassifierCV(machine, cv=int(folds), ensemble=False)
+        calibrated = CalibratedClassifierCV(machine, cv=folds, ensemble=False)
         return make_pipeline(StandardScaler(), calibrated)
 
     def export(self, pipeline: Pipeline, points: np.ndarray, labels: np.ndarray) -> bytes:

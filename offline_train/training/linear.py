@@ -90,7 +90,7 @@ def fit_layer(
 
 
 def _fit_offset(
-    embeddings: Floats, logits: ArrayLike, targets: np.ndarray, strength: float
+    embeddings: Floats, logits: Floats | np.float32, targets: np.ndarray, strength: float
 ) -> Layer:
     """The layer whose outputs, added to `logits`, best predict the weighted `targets`."""
     targets = targets.astype(np.float32)

@@ -105,4 +105,4 @@ def looped(seconds: Floats, length: int) -> Floats:
 
 
 def mean_of_heard(rows: Floats) -> Floats:
-    return np.asarray(rows.sum(0) / max(1, rows.any(1).sum()), np.float32)
+    return np.asarray(rows.sum(0) / max(1, int(rows.any(1).sum())), np.float32)

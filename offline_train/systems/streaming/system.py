@@ -126,16 +126,15 @@ def _calibrated(model: ModelFile, network: Network, clips: list[Clip]) -> ModelF
     rows = Rows.of([x[2] for x in outputs], targets_of(tracks, model.metadata.genres))
     layer = Layer(head.genre.weight.numpy(), head.genre.bias.numpy())
     temperature = fit_temperature(layer(rows.embeddings), rows)
-    head.genre.weight /= temperature
-    head.genre.bias /= temperature
+    head.genre.weight.div_(temperature)
+    head.genre.bias.div_(temperature)
 
     states = np.array([STATES.index(track.state) for track in tracks])
     if len(set(states)) == len(STATES):
         weights = rows.weights * (_STATES_ON_AIR / np.bincount(states))[states[rows.tracks]]
         probabilities = np.concatenate([x[1] for x in outputs])
-        head.state.bias += torch.tensor(
-            fit_state_offsets(probabilities, states[rows.tracks], weights)
-        )
+        offsets = fit_state_offsets(probabilities, states[rows.tracks], weights)
+        head.state.bias.add_(torch.tensor(offsets))
     return model._replace(
         metadata=replace(model.metadata, temperature=temperature), head=export.export_head(head)
     )

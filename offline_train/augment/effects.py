@@ -27,6 +27,7 @@ _STRETCH_RATES = (0.9, 1.1)
 _VOCODER_FRAME_SECONDS, _VOCODER_OVERLAP = 0.07, 4
 _ENVELOPE_RATE = 400  # of the compressor's side chain, in hertz
 _LIMITER_RATE = 1000
+_MP3_DELAY = 529  # samples of the decoder's delay, which PyAV 19's round trip leaves in
 
 
 def rms(samples: Floats) -> float:
@@ -218,7 +219,7 @@ def _mp3(samples: Floats, sample_rate: int, rng: Generator) -> Floats:
     file.seek(0)
     with av.open(file, "r", "mp3") as coded:
         decoded = np.concatenate([x.to_ndarray()[0] for x in coded.decode(audio=0)])
-    return np.resize(decoded, len(samples)).astype(np.float32, copy=False) * scale
+    return np.resize(decoded[_MP3_DELAY:], len(samples)).astype(np.float32, copy=False) * scale
 
 
 _BROADCAST_CHAIN: tuple[tuple[float, Effect], ...] = (

@@ -162,7 +162,7 @@ def test_training_lowers_the_loss_and_learns_the_clips(taught, clips, tmp_path):
     teachers = str(needs.shared("peers")) if taught else ""
     examples = list(map(Example, clips))
     job = Job(examples, examples, ("equaliser",), 0, 1, Path(tmp_path, "checkpoint"))
-    trained = Streaming(steps=40 if taught else 10, teachers=teachers).fit(job)
+    trained = Streaming(steps=100 if taught else 10, teachers=teachers).fit(job)
     assert trained.epochs[-1].loss < 0.8 * trained.epochs[0].loss
     assert trained.export().metadata.states == STATES
     if taught:

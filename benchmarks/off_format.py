@@ -39,23 +39,23 @@ def as_song(windows, model):
     return list(islice(cycle(settled), SONG_SECONDS))
 
 
-def simulate(songs, new_check=FormatCheck, span=SPAN):
+def simulate(songs):
     """Yields each format, its false alarms in 400 songs, and the minutes to catch wrong ones."""
     rng = np.random.default_rng(0)
 
     def play(check, allowed, pool, count):
         drawn = chain.from_iterable(pool[n] for n in rng.integers(len(pool), size=count))
-        return [check.update(estimate, allowed, span) for estimate in drawn]
+        return [check.update(estimate, allowed, SPAN) for estimate in drawn]
 
     for name, allowed in FORMATS.items():
         own = [song for genres, song in songs if allowed & genres]
-        standing = play(new_check(), allowed, own, SONGS_IN_FORMAT)
+        standing = play(FormatCheck(), allowed, own, SONGS_IN_FORMAT)
         false_alarms = sum(after > before for before, after in pairwise(standing))
         minutes = []
         for other in (b for a, b in permutations(FORMATS.values(), 2) if a == allowed):
             wrong = [song for genres, song in songs if other & genres and not allowed & genres]
             for _ in range(SWITCHES):
-                check = new_check()
+                check = FormatCheck()
                 play(check, allowed, own, 4)
                 standing = play(check, allowed, wrong, 5)
                 minutes.append(standing.index(True) / 60 if any(standing) else np.inf)

@@ -179,7 +179,7 @@ def _compressor(samples: Floats, sample_rate: int, rng: Generator) -> Floats:
     blocks = np.pad(bands, ((0, 0), (0, -len(whole) % block))).reshape(len(bands), -1, block)
     log_power = np.log(np.vecdot(blocks, blocks) / block + 1e-12)
     release = np.arange(log_power.shape[1]) * 4 / (rng.uniform(0.03, 0.4) * _ENVELOPE_RATE)
-    envelope = np.exp(np.maximum.accumulate(log_power + release, 1) - release)
+    envelope = np.exp(_peak_hold(log_power, release))
     envelope = uniform_filter1d(envelope, int(rng.integers(1, 6)), mode="nearest")
     threshold, ratio = gain(rng.uniform(-25, -5)) ** 2, rng.uniform(3, 20)
     gains = ((envelope / threshold).clip(min=1) ** (-0.5 * (1 - 1 / ratio))).astype(np.float32)
@@ -197,9 +197,14 @@ def _processor(samples: Floats, sample_rate: int, rng: Generator) -> Floats:
     blocks = np.pad(compressed, (0, -len(samples) % block)).reshape(-1, block)
     excess = np.log((np.abs(blocks).max(1) / gain(rng.uniform(0, 8))).clip(min=1))
     release = np.arange(len(blocks)) / (rng.uniform(0.02, 0.2) * _LIMITER_RATE)
-    held = np.maximum.accumulate(maximum_filter1d(excess, 3) + release) - release
+    held = _peak_hold(maximum_filter1d(excess, 3), release)
     gains = np.interp(np.arange(len(samples)) / block - 0.5, np.arange(len(held)), np.exp(-held))
     return unit_power(compressed * gains.astype(np.float32)) * rms(samples)
+
+
+def _peak_hold(log_levels: np.ndarray, release: np.ndarray) -> np.ndarray:
+    """Follow each rise at once, and fall no faster than the ramp `release` climbs."""
+    return np.maximum.accumulate(log_levels + release, -1) - release
 
 
 def _low_pass(corner: float, hertz: Floats) -> np.ndarray:

@@ -19,8 +19,7 @@ class FormatCheck:
     It reads probabilities, not the published genre, so music that is `unknown` counts too.
     """
 
-    def __init__(self, raise_below: float = _RAISE_BELOW) -> None:
-        self._raise_below = raise_below
+    def __init__(self) -> None:
         self._log_odds: deque[float] = deque()
         self._total = 0.0
         self._off_format = False
@@ -33,7 +32,7 @@ class FormatCheck:
             self._add(_log_odds(estimate, allowed), span_seconds)
             if not self._off_format:
                 full = len(self._log_odds) == span_seconds
-                self._off_format = full and self._total / span_seconds < self._raise_below
+                self._off_format = full and self._total / span_seconds < _RAISE_BELOW
             elif self._recent_mean(math.ceil(_CLEAR_SHARE * span_seconds)) > _CLEAR_ABOVE:
                 self._restart()
         return self._off_format

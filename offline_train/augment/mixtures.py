@@ -30,7 +30,7 @@ _KINDS = {
     "applause": (0.01, "music"),
 }
 _MAX_SPEED_CHANGE = {"music": 0.08, "speech": 0.18, "noise": 0.36}
-_CHANGE_CHANCE, _JUMP_CHANCE, _GAP_CHANCE = 0.4, 0.08, 0.2
+_CHANGE_CHANCE, _JUMP_CHANCE, _GAP_CHANCE = 0.4, 0.12, 0.2
 _CLEAN_CHANCE = 0.3  # more clean audio costs accuracy through a room microphone
 _FULL_CLIP_SECONDS = 30
 

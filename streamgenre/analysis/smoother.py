@@ -1,5 +1,7 @@
 """Turns windows into estimates that hold through a song and follow a real change."""
 
+import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from operator import sub
@@ -18,6 +20,7 @@ from streamgenre.analysis.window import FIRST_ESTIMATE_SECONDS, Window
 from streamgenre.model.file import STATES
 
 _SETTLED_SECONDS = 12
+_RAP = re.compile(r"hip.?hop|\brap\b", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -26,13 +29,14 @@ class Smoothing:
 
     state_margin: float = 0.3
     state_evidence: float = 0.55
-    rap_evidence: float = 0.0  # this much more is needed to end hip-hop, as rap can pass for talk
+    rap_evidence: float = 0.0  # this much more is needed to end rap, which can pass for talk
     noise_share: float = 0.2  # noise is believed this slowly, or a drum break would be noise
     genre_margin: float = 0.22  # it grows to this as a song goes on
     genre_evidence: float = 0.1
     slow_margin: float = 0.03  # a smaller lead wins too, in the end
     slow_evidence: float = 6.0
     unknown_bonus: float = 0.03  # `unknown` competes as a genre, this far above the usual bar
+    bonus_seconds: float = math.inf  # the bonus fades over so much of a song, as the mean firms up
     song_margin: float = 0.25  # how far a window may stray from the mean and be the same song
     song_evidence: float = 1.5
     new_song_gain: float = 0.0  # straying counts this much more when the model hears a new song
@@ -46,15 +50,16 @@ WITH_SONG_STARTS = Smoothing(
     state_margin=0.39,
     state_evidence=0.21,
     rap_evidence=1.4,
-    genre_margin=0.28,
     genre_evidence=0.03,
-    slow_evidence=7.5,
-    unknown_bonus=0.04,
-    song_margin=1.3,
-    song_evidence=4.4,
-    new_song_gain=4.0,
-    recency=8,
-    least_share=0.02,
+    slow_margin=0.025,
+    slow_evidence=9,
+    unknown_bonus=0.1,
+    bonus_seconds=90,
+    song_margin=1.2,
+    song_evidence=4.5,
+    new_song_gain=4.4,
+    recency=6,
+    least_share=0.03,
     break_seconds=2,
 )
 WITHOUT_SONG_STARTS = Smoothing()
@@ -77,8 +82,8 @@ class _SongMean:
     def update(self, window: Window, settings: Smoothing) -> list[float]:
         if self.seconds:
             distance = sum(map(abs, map(sub, self._mean, window.genres, strict=True))) / 2
-            # The model often takes a new section for a new song, so its word alone is not enough.
-            distance *= 1 + settings.new_song_gain * (window.new_song or 0) ** 2
+            # A new section can pass for a new song, so the model's word alone is not enough.
+            distance *= 1 + settings.new_song_gain * (window.new_song or 0) ** 4
             self._evidence = max(0.0, self._evidence + distance - settings.song_margin)
             if self._evidence > settings.song_evidence:
                 self.forget()
@@ -119,6 +124,7 @@ class Smoother:
 
     def __init__(self, genres: Sequence[str], smoothing: Smoothing | None = None) -> None:
         self._genres, self._names = genres, (*genres, UNKNOWN)
+        self._rap = set(filter(_RAP.search, genres))
         self._smoothing = smoothing
         self._noise = 0.0
         self._break_seconds = 0
@@ -138,8 +144,9 @@ class Smoother:
             return make_estimate(window, state, NO_GENRE, self._genres, window.genres)
         probabilities = self._song.update(window, settings)
         margin = settings.genre_margin * min(1, self._song.seconds / _SETTLED_SECONDS)
+        bonus = settings.unknown_bonus * max(0, 1 - self._song.seconds / settings.bonus_seconds)
         chosen = self._genre.update(
-            [*probabilities, unknown_below(len(self._genres)) + settings.unknown_bonus],
+            [*probabilities, unknown_below(len(self._genres)) + bonus],
             (margin, settings.genre_evidence),
             (settings.slow_margin, settings.slow_evidence),
         )
@@ -154,5 +161,5 @@ class Smoother:
         if window.silent:
             return SILENCE
         scores = [music, speech, min(noise, self._noise)]
-        evidence = settings.state_evidence + settings.rap_evidence * (self._published == "hip-hop")
+        evidence = settings.state_evidence + settings.rap_evidence * (self._published in self._rap)
         return STATES[self._state.update(scores, (settings.state_margin, evidence))]

@@ -105,12 +105,20 @@ def test_a_new_song_that_the_model_did_not_notice_is_followed_all_the_same():
     assert runs(x.genre for x in found)[-1] == "b"
 
 
+def test_a_doubtful_genre_is_named_only_once_it_has_lasted():
+    genres = [x.genre for x in smooth([([0.49, 0.2, 0.11, 0.1, 0.1], MUSIC, -20, 0)] * 300)]
+    assert runs(genres) == ["unknown", "a"]
+    assert 90 < genres.index("a") < 240
+
+
 def test_a_new_section_of_the_same_genre_does_not_start_a_new_song():
-    rows = [(A, 0)] * 120 + [(FLAT, 0.99)] * 2 + [(A, 0)] * 9
+    rows = [(A, 0)] * 120 + [([0.45, 0.25, 0.1, 0.1, 0.1], 0.99)] * 4 + [(A, 0)] * 9
     assert runs(x.genre for x in smooth((own, MUSIC, -20, new) for own, new in rows)) == ["a"]
 
 
-@pytest.mark.parametrize(("genre", "delay"), [("hip-hop", 3), ("jazz", 1)])
+@pytest.mark.parametrize(
+    ("genre", "delay"), [("hip-hop", 3), ("Hip Hop", 3), ("Rap", 3), ("jazz", 1), ("Grapevine", 1)]
+)
 def test_a_bare_line_of_rap_is_not_talk_but_lasting_talk_is(genre, delay):
     rows = [(A, MUSIC, -20, 0)] * 20 + [(A, SPEECH, -20, 0)] * 9
     states = [x.state for x in map(Smoother((genre, *GENRES[1:])).update, windows(rows))]

@@ -16,8 +16,9 @@ from offline_train.data.folds import Example
 from offline_train.data.track import Track
 from offline_train.systems.streaming import export, mobilenet, musicnn
 from offline_train.systems.streaming.frontend import FrontEnd, zero_context
+from offline_train.systems.streaming.signature import SPECTRUM, Signature
 from offline_train.systems.streaming.system import Streaming, fit_state_offsets
-from offline_train.systems.streaming.teachers import FILES, Teachers, teachers_key
+from offline_train.systems.streaming.teachers import FILES, TAGS, Teachers, teachers_key
 from offline_train.systems.streaming.training import Network
 from offline_train.training.system import Job
 from streamgenre import Model
@@ -79,6 +80,15 @@ def test_features_depend_neither_on_level_nor_on_what_comes_later():
     torch.testing.assert_close(start, (mel[..., :128], images[:2]), rtol=0, atol=2e-3)
 
 
+@pytest.mark.parametrize("beat_frames", [24, 40])
+def test_the_signatures_rhythm_peaks_at_whole_beats(beat_frames):
+    mel = torch.zeros(1, SPECTRUM, musicnn.MEL_CONTEXT + 8 * 64)
+    mel[..., ::beat_frames] = 1
+    signature, _ = Signature()(mel, torch.zeros(1, *Signature.context_shape))
+    lags = 128 - signature[0, SPECTRUM:].mean(1).topk(3).indices
+    assert sorted(lags.tolist()) == [beat_frames, 2 * beat_frames, 3 * beat_frames]
+
+
 @torch.no_grad()
 def test_onnx_second_by_second_in_a_batch_agrees_with_torch_on_the_whole(model, tmp_path):
     torch.manual_seed(0)
@@ -108,7 +118,7 @@ def test_the_teachers_still_say_what_the_published_models_say(peers):
     clips = [seconds(name, 12).ravel() for name in PARTS]
     clips = [clip * 0.13 / clip.std() for clip in clips]
     teachers = Teachers(needs.shared("peers"))
-    ours = np.array([teachers(clip).mean(0) for clip in clips])
+    tags, ours = np.split(np.array([teachers(clip).mean(0) for clip in clips]), [TAGS], 1)
     logits = np.array([peers.Mn04()(soxr.resample(x, 16_000, 32_000))["logits"][0] for x in clips])
     found = ours[:, musicnn.FEATURES + mobilenet.FEATURES :]
     assert correlation(found - found.mean(0), logits - logits.mean(0)) > 0.85
@@ -119,6 +129,9 @@ def test_the_teachers_still_say_what_the_published_models_say(peers):
     ends = [np.sort(x[:, -128:] - x[:, -128:].mean(0)) for x in (pooled, means)]
     assert correlation(*ends) > 0.9
 
+    published = np.array([np.sqrt(peers.Musicnn()(x)["tags"]).mean(0) for x in clips])
+    assert correlation(tags - tags.mean(0), published - published.mean(0)) > 0.9
+
 
 @torch.no_grad()
 def test_mobilenet_gives_mn04s_features_for_a_second():
@@ -126,7 +139,7 @@ def test_mobilenet_gives_mn04s_features_for_a_second():
     network = mobilenet.MobileNet(batch_norm=False)
     network.load_mn04(folder)
     images = spectrograms(torch.from_numpy(audio[None]))[1]
-    expected = Teachers(folder)(audio)[0, musicnn.FEATURES :][: mobilenet.FEATURES]
+    expected = Teachers(folder)(audio)[0, TAGS + musicnn.FEATURES :][: mobilenet.FEATURES]
     found = network(images, zero_context(network, images))[0]
     np.testing.assert_allclose(found.ravel(), expected, atol=2e-3)
 

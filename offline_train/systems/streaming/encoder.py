@@ -9,75 +9,62 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from offline_train.systems.streaming import mobilenet, musicnn
-from offline_train.systems.streaming.frontend import MUSICNN_BANDS, FrontEnd, with_context
+from offline_train.systems.streaming import musicnn
+from offline_train.systems.streaming.backbones import FEATURES, Backbones
+from offline_train.systems.streaming.frontend import with_context
+from offline_train.systems.streaming.signature import RHYTHM, SPECTRUM
 
-# An encoding is an embedding, from which the genre is read, then what the BiLSTM reads: a unit
-# vector that is alike within one song, and features that tell the state.
-EMBEDDING_PARTS = {"musicnn": 128, "mn04": 192, "audioset": 64}
+# An encoding is an embedding, from which the genre is read, then what the BiLSTM reads: three unit
+# vectors that are alike within one song, and features that tell the state.
+EMBEDDING_PARTS = {"musicnn": 96, "tags": 32, "mn04": 192, "audioset": 64}
 EMBEDDING = sum(EMBEDDING_PARTS.values())
 IDENTITY, STATE_FEATURES = 32, 32
-ENCODING = EMBEDDING + IDENTITY + STATE_FEATURES
-FEATURES = musicnn.FEATURES + mobilenet.FEATURES
+ENCODING_PARTS = (EMBEDDING, IDENTITY, SPECTRUM, RHYTHM, STATE_FEATURES)
+ENCODING = sum(ENCODING_PARTS)
 
 _SOUND = 48  # for what the embedding leaves out, such as talk and the kind of degradation
 _GROWTH = 128
 _DILATIONS = (1, 1, 2)
 
 
-class Backbones(nn.Module):
-    """The feature extractor and the two pretrained networks, which stay frozen in distillation."""
-
-    def __init__(self, *, pretrained: bool) -> None:
-        super().__init__()
-        self.front_end = FrontEnd()
-        self.banks = musicnn.FilterBanks(musicnn.STRIDE)
-        self.middle = musicnn.Middle(musicnn.STRIDE)
-        self.mobilenet = mobilenet.MobileNet(batch_norm=not pretrained)
-        self.context_shapes = (
-            *FrontEnd.context_shapes,
-            (MUSICNN_BANDS, musicnn.MEL_CONTEXT),
-            (musicnn.FILTERS, self.middle.context),
-            *mobilenet.MobileNet.context_shapes,
-        )
-
-    def forward(self, audio: Tensor, context: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
-        """Features of shape (streams, FEATURES, seconds), and the next context."""
-        mel, images, carried = self.front_end(audio, context[:2])
-        mel, past_mel = with_context(context[2], mel)
-        peaks, past_peaks = with_context(context[3], self.banks(mel))
-        means, gates = self.mobilenet(images, context[4:])
-        return torch.cat([self.middle(peaks), means], 1), [*carried, past_mel, past_peaks, *gates]
+def unit_length(vectors: Tensor) -> Tensor:
+    return vectors / ((vectors * vectors).sum(-1, keepdim=True) + 1e-6).sqrt()
 
 
 class DenseNet(nn.Module):
-    """A causal 1-D DenseNet over seconds: each layer reads the outputs of all before it."""
+    """A causal 1-D DenseNet over seconds: each layer reads the outputs of all before it.
 
-    context = sum(_DILATIONS)
+    A layer is a convolution of width two. It is written as a linear layer on pairs of seconds,
+    because ONNX Runtime then reads its weights once for a whole batch of streams.
+    """
+
     inputs = EMBEDDING + _SOUND
     outputs = inputs + _GROWTH * len(_DILATIONS)
+    context_shapes = tuple(zip(range(inputs, outputs, _GROWTH), _DILATIONS, strict=True))
 
     def __init__(self) -> None:
         super().__init__()
         self.layers = nn.ModuleList(
-            nn.Sequential(
-                nn.Conv1d(self.inputs + _GROWTH * index, _GROWTH, 2, dilation=gap),
-                nn.ReLU(),
-                nn.Dropout(0.05),
-            )
-            for index, gap in enumerate(_DILATIONS)
+            nn.Sequential(nn.Linear(2 * channels, _GROWTH), nn.ReLU(), nn.Dropout(0.05))
+            for channels, _ in self.context_shapes
         )
 
-    def forward(self, features: Tensor) -> Tensor:
-        for layer, gap in zip(self.layers, _DILATIONS, strict=True):
-            features = torch.cat([features[..., gap:], layer(features)], 1)
-        return features
+    def forward(self, rows: Tensor, context: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
+        """From (streams × seconds, inputs) to (streams × seconds, outputs)."""
+        carried = []
+        for layer, past, (size, gap) in zip(self.layers, context, self.context_shapes, strict=True):
+            series = rows.reshape(past.shape[0], -1, size).transpose(1, 2)
+            recent, next_past = with_context(past, series)
+            earlier = recent[..., :-gap].transpose(1, 2).reshape(-1, size)
+            rows = torch.cat([rows, layer(torch.cat([earlier, rows], 1))], 1)
+            carried.append(next_past)
+        return rows, carried
 
 
 class Trunk(nn.Module):
     """From the backbones' features to the encodings: a linear embedding, and the DenseNet."""
 
-    context_shapes = ((DenseNet.inputs, DenseNet.context),)
+    context_shapes = DenseNet.context_shapes
 
     def __init__(self) -> None:
         super().__init__()
@@ -85,27 +72,30 @@ class Trunk(nn.Module):
         self.projection = nn.Linear(FEATURES, EMBEDDING)
         self.sound = nn.Linear(FEATURES, _SOUND)
         self.dense = DenseNet()
-        self.correction = nn.Conv1d(DenseNet.outputs - DenseNet.inputs, EMBEDDING, 1)
+        self.correction = nn.Linear(DenseNet.outputs - DenseNet.inputs, EMBEDDING)
         for weights in self.correction.parameters():
             nn.init.zeros_(weights)
-        self.identity = nn.Conv1d(DenseNet.outputs, IDENTITY, 1)
-        self.state = nn.Conv1d(DenseNet.outputs, STATE_FEATURES - 1, 1)
+        self.identity = nn.Linear(DenseNet.outputs, IDENTITY)
+        self.spectrum = nn.Linear(SPECTRUM, SPECTRUM)
+        self.state = nn.Linear(DenseNet.outputs, STATE_FEATURES - 1)
 
     def forward(self, features: Tensor, context: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
         """Encodings of shape (streams, seconds, ENCODING), and the next context."""
-        rows = self.standardise(features).transpose(1, 2).reshape(-1, FEATURES)
-        both = torch.cat([self.projection(rows), self.sound(rows)], 1)
-        both = both.reshape(features.shape[0], -1, DenseNet.inputs).transpose(1, 2)
-        recent, next_recent = with_context(context[0], both)
-        dense = self.dense(recent)
-        embedding = both[:, :EMBEDDING] + self.correction(dense[:, DenseNet.inputs :])
-        identity = self.identity(dense)
-        identity = identity / ((identity * identity).sum(1, keepdim=True) + 1e-6).sqrt()
+        learnt, spectrum, rhythm = features.split([FEATURES, SPECTRUM, RHYTHM], 1)
+        rows = _rows(self.standardise(learnt), FEATURES)
+        projected = self.projection(rows)
+        dense, carried = self.dense(torch.cat([projected, self.sound(rows)], 1), context)
+        embedding = projected + self.correction(dense[:, DenseNet.inputs :])
+        song = self.identity(dense), self.spectrum(_rows(spectrum, SPECTRUM)), _rows(rhythm, RHYTHM)
         state = F.tanh(self.state(dense))
         # The last value is always 1, which sets a second apart from the zeros before a start.
         present = state[:, :1] * 0 + 1
-        encodings = torch.cat([embedding, identity, state, present], 1).transpose(1, 2)
-        return encodings, [next_recent]
+        encodings = torch.cat([embedding, *map(unit_length, song), state, present], 1)
+        return encodings.reshape(features.shape[0], -1, ENCODING), carried
+
+
+def _rows(series: Tensor, channels: int) -> Tensor:
+    return series.transpose(1, 2).reshape(-1, channels)
 
 
 class Encoder(nn.Module):

@@ -11,8 +11,8 @@ from offline_train.systems.streaming.encoder import ENCODING, Encoder
 from offline_train.systems.streaming.head import WINDOW_SECONDS, Head
 from offline_train.training.export import to_onnx
 
-# A change of song is judged this long after it, when there is enough of the new one to be sure.
-_CHANGE_SECONDS = 4
+# A song's start is judged three to six seconds later, when there is enough of both songs.
+_JUDGED_STARTS = slice(-6, -2)
 _START_OFFSETS = (2.0, 0.0, 0.0)  # for music, since a song's first notes often pass for a noise
 _START_CONFIDENCE = 0.05  # of the first two windows, so that the third decides a short file
 _LARGE_TENSOR = 12_000
@@ -24,8 +24,8 @@ class _Probabilities(nn.Module):
         self.head = head
 
     def forward(self, windows: Tensor) -> tuple[Tensor, ...]:
-        genres, states, embedding, same_song = self.head(windows)
-        new_song = (-same_song[:, -1 - _CHANGE_SECONDS : -_CHANGE_SECONDS]).sigmoid()
+        genres, states, embedding, song_starts = self.head(windows)
+        new_song = song_starts[:, _JUDGED_STARTS].amax(1, keepdim=True).sigmoid()
         return genres.softmax(1), _at_start(states, windows).softmax(1), embedding, new_song
 
 

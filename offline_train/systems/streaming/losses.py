@@ -4,26 +4,30 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from offline_train.augment.mixtures import IGNORED, NO_CLIP
+from offline_train.augment.mixtures import NO_CLIP
 from offline_train.systems.streaming.head import WINDOW_SECONDS, Outputs
 from offline_train.systems.streaming.shards import Batch
 from offline_train.systems.streaming.targets import Targets
 from streamgenre.analysis.window import FIRST_ESTIMATE_SECONDS
 from streamgenre.model.file import STATES
 
-_STATE_WEIGHT, _EMBEDDING_WEIGHT, _GENRE_WEIGHT = 2.0, 8.0, 1.0
+_STATE_WEIGHT, _START_WEIGHT, _EMBEDDING_WEIGHT, _GENRE_WEIGHT = 2.0, 4.0, 8.0, 1.0
 
 
 def structure_loss(outputs: Outputs, batch: Batch) -> Tensor:
     """The errors in each second's state, and in where a window's last song starts."""
     state = batch["state"]
     states = F.cross_entropy(outputs.states.transpose(1, 2), state, reduction="none")
-    same = _same_song(batch).float()
-    songs = F.binary_cross_entropy_with_logits(outputs.same_song, same, reduction="none")
-    counted = _windows(state != IGNORED) & is_music(batch)[..., None]
+    has_past = _windows(torch.ones_like(state).cumsum(1) > 1)
+    starts = _windows(batch["age"] == 0) & has_past
+    songs = F.binary_cross_entropy_with_logits(
+        outputs.song_starts, starts.float(), reduction="none"
+    )
+    # A start that is placed a little early or late does no harm, so only false alarms count.
+    counted = (starts | ~starts.any(2, keepdim=True)) & has_past & is_music(batch)[..., None]
     # A stream's first seconds, and a short file, have little to go on, so they need more teaching.
     first = states[:, :FIRST_ESTIMATE_SECONDS].mean()
-    return _STATE_WEIGHT * states.mean() + first + _mean(songs, counted)
+    return _STATE_WEIGHT * states.mean() + first + _START_WEIGHT * _mean(songs, counted)
 
 
 def label_loss(outputs: Outputs, batch: Batch, right: Tensor) -> Tensor:

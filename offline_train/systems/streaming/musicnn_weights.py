@@ -51,10 +51,7 @@ def load_musicnn(folder: Path, banks: musicnn.FilterBanks, middle: musicnn.Middl
     kernels = [weights.convs[5 + index][0][:, 0].transpose(1, 2) for index in range(3)]
     biases = [weights.convs[5 + index][1] for index in range(3)]
     scales, shifts = ([weights.norms[6 + index][part] for index in range(3)] for part in (0, 1))
-    # The residual sums tie the layers' channels together, so all are sorted as the first is.
-    order = (kernels[0].flatten(1).norm(dim=1) * scales[0].abs()).argsort(descending=True)
-    live = order[: musicnn.MIDDLE_CHANNELS[0]]
-    dead_outputs = (F.relu(biases[0]) * scales[0] + shifts[0]).index_fill(0, live, 0)
+    order, live, dead_outputs = _middle_channels(weights)
     biases[0] = biases[0] + kernels[0].sum(2) @ constants
     biases[1] = biases[1] + kernels[1].sum(2) @ dead_outputs
     shifts[1] = shifts[1] + dead_outputs
@@ -62,6 +59,38 @@ def load_musicnn(folder: Path, banks: musicnn.FilterBanks, middle: musicnn.Middl
         kernel = kernels[index][outputs][:, inputs]
         _load(middle.layers[index], weight=kernel, bias=biases[index][outputs])
         _load(middle.norms[index], scale=scales[index][outputs], shift=shifts[index][outputs])
+
+
+@torch.no_grad()
+def musicnn_tagger(folder: Path) -> nn.Module:
+    """musicnn's last two layers, from our backbone's features to the logits of its 50 tags."""
+    weights = _Weights(folder / FILE)
+    kept, constants = _load_banks(weights, musicnn.FilterBanks(1))
+    order, live, dead_outputs = _middle_channels(weights)
+    first, width = len(constants), len(order)
+    channels = torch.cat([kept, first + live, first + width + order, first + 2 * width + order])
+    # It interleaves each channel's maximum and mean.
+    places = torch.cat([2 * channels, 2 * channels + 1])
+    pruned = F.pad(torch.cat([constants, dead_outputs]), (0, 2 * width)).repeat_interleave(2)
+
+    (scale,), (hidden_scale,) = weights.of("Mul")[-2:]
+    (shift,), (bias,), (hidden_shift,), (last_bias,) = weights.of("Add")[-4:]
+    (dense,), (last,) = weights.of("MatMul")
+    hidden, tags = nn.Linear(len(places), len(bias)), nn.Linear(*last.shape)
+    _load(hidden, weight=(dense.T * scale)[:, places], bias=(pruned * scale + shift) @ dense + bias)
+    _load(tags, weight=last.T * hidden_scale, bias=hidden_shift @ last + last_bias)
+    return nn.Sequential(hidden, nn.ReLU(), tags).requires_grad_(False)
+
+
+def _middle_channels(weights: _Weights) -> tuple[Tensor, Tensor, Tensor]:
+    """The first middle layer's channels by strength, those kept, and the others' usual outputs.
+
+    The residual sums tie the layers' channels together, so all are sorted as the first is.
+    """
+    (kernel, bias), (scale, shift) = weights.convs[5], weights.norms[6]
+    order = (kernel.flatten(1).norm(dim=1) * scale.abs()).argsort(descending=True)
+    live = order[: musicnn.MIDDLE_CHANNELS[0]]
+    return order, live, (F.relu(bias) * scale + shift).index_fill(0, live, 0)
 
 
 def _load_banks(weights: _Weights, banks: musicnn.FilterBanks) -> tuple[Tensor, Tensor]:

@@ -10,7 +10,7 @@ import torch
 from onnx import helper, numpy_helper
 from torch import Tensor, nn
 
-from offline_train.systems.streaming.encoder import Backbones
+from offline_train.systems.streaming.backbones import Backbones
 from offline_train.systems.streaming.frontend import MUSICNN_BANDS as BANDS
 from offline_train.systems.streaming.frontend import zero_context
 from offline_train.systems.streaming.musicnn import STRIDE

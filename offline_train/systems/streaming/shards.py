@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from offline_train.augment.mixtures import Mixer
 from offline_train.data.clips import SAMPLE_RATE
 from offline_train.progress import in_threads
-from offline_train.systems.streaming.encoder import Backbones
+from offline_train.systems.streaming.backbones import Backbones
 from offline_train.systems.streaming.frontend import zero_context
 from offline_train.training.export import to_onnx
 from streamgenre.model.providers import CPU, open_session

@@ -33,7 +33,7 @@ from streamgenre.model.file import DEFAULT_MODEL, STATES, Metadata, ModelFile
 from streamgenre.model.graphs import load_graphs
 from streamgenre.model.providers import CPU
 
-_DISTILLATION_STEPS = 6_000
+_DISTILLATION_STEPS = 9_600
 _STEPS_PER_TRACK = 3  # from labels alone
 _QUANTISATION_MIXTURES = 64
 _STATES_ON_AIR = np.array([0.7, 0.27, 0.03])  # how much each of STATES counts in calibration

@@ -12,22 +12,24 @@ from offline_train.augment.mixtures import NO_CLIP, clip_weight
 from offline_train.data.clips import Clip
 from offline_train.evaluation.metrics import targets_of
 from offline_train.progress import in_threads
-from offline_train.systems.streaming import mobilenet, musicnn
+from offline_train.systems.streaming import musicnn
+from offline_train.systems.streaming.backbones import FEATURES
 from offline_train.systems.streaming.encoder import EMBEDDING_PARTS
 from offline_train.systems.streaming.head import WINDOW_SECONDS
-from offline_train.systems.streaming.teachers import Teachers, teachers_key
+from offline_train.systems.streaming.teachers import TAGS, Teachers, teachers_key
 from offline_train.training.linear import Layer, Rows, fit_layer
 from streamgenre.util.arrays import Floats
 
 # Each part of the embedding: its columns in the teachers' outputs, and its share of the variance.
 _PARTS = {
-    "musicnn": (slice(musicnn.FEATURES), 0.4),
-    "mn04": (slice(musicnn.FEATURES, musicnn.FEATURES + mobilenet.FEATURES), 0.4),
-    "audioset": (slice(musicnn.FEATURES + mobilenet.FEATURES, None), 0.2),
+    "tags": (slice(TAGS), 0.2),
+    "musicnn": (slice(TAGS, TAGS + musicnn.FEATURES), 0.3),
+    "mn04": (slice(TAGS + musicnn.FEATURES, TAGS + FEATURES), 0.34),
+    "audioset": (slice(TAGS + FEATURES, None), 0.16),
 }
-_STRENGTH, _BALANCE = 0.01, 0.2
+_STRENGTH, _BALANCE = 0.01, 0.1
 _OTHER_WEIGHT = 0.5  # of music that has none of the genres, which is taught to favour none
-_WHITENING = 0.25  # 0 keeps each direction's spread, and 1 makes them all equal
+_WHITENING = 0.4  # 0 keeps each direction's spread, and 1 makes them all equal
 
 
 class Targets(NamedTuple):
@@ -95,6 +97,7 @@ def _principal_components(windows: Floats) -> tuple[Floats, Floats]:
         scaled = (windows[:, columns] - mean[columns]) / spread
         variances, directions = np.linalg.eigh(scaled.T @ scaled / len(scaled))
         kept = slice(-EMBEDDING_PARTS[name], None)
+        variances = variances.clip(min=1e-4)  # a few clips cannot fill every direction
         scale = variances[kept] ** (-_WHITENING / 2)
         scale *= np.sqrt(share * size / (variances[kept] @ scale**2))
         blocks.append(directions[:, kept] * scale / spread[:, None])

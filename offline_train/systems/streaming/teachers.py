@@ -24,6 +24,9 @@ from streamgenre.model.providers import CPU, open_session
 from streamgenre.util.arrays import Floats
 
 FILES = (musicnn_weights.FILE, mobilenet.FILE)
+TAGS = 50
+
+_PATCH_SECONDS = 3
 
 
 def check_teachers(folder: Path) -> None:
@@ -56,6 +59,7 @@ class _Musicnn(nn.Module):
 
 class Teachers:
     def __init__(self, folder: Path) -> None:
+        self._tagger = musicnn_weights.musicnn_tagger(folder)
         example = {"audio": torch.ones(1, 2 * SAMPLE_RATE)}
         graph = to_onnx(_Musicnn(folder), example, ["features", "images"], {"audio": {1: "time"}})
         self._musicnn = open_session(graph, CPU, 1)
@@ -67,11 +71,18 @@ class Teachers:
         self._mn04 = open_session(model.SerializeToString(), CPU, 1)
 
     def __call__(self, audio: Floats) -> Floats:
-        """For each second: musicnn's features, mn04's, and AudioSet's logits of its window."""
+        """For each second: musicnn's tags and features, mn04's features, and AudioSet's logits."""
         features, images = self._musicnn.run(None, {"audio": audio[None]})
         rows = []
         for window in np.array_split(images, max(1, round(len(images) / WINDOW_SECONDS))):
             logits, *maps = self._mn04.run(None, {"spec": np.concatenate(window, 2)[None]})
             means = [x[0].mean(1).reshape(x.shape[1], len(window), -1).mean(2).T for x in maps]
             rows.append(np.hstack([*means, logits.repeat(len(window), 0)]))
-        return np.hstack([features.T, np.concatenate(rows)])
+        return np.hstack([self.tags(features.T), features.T, np.concatenate(rows)])
+
+    def tags(self, features: Floats) -> Floats:
+        """Tags from each second and the two before. A square root brings out the rare ones."""
+        patches = np.stack([np.roll(features, seconds, 0) for seconds in range(_PATCH_SECONDS)])
+        peaks, means = np.split(patches, 2, 2)
+        pooled = torch.from_numpy(np.hstack([peaks.max(0), means.mean(0)]))
+        return np.asarray(self._tagger(pooled).sigmoid().sqrt().numpy())

@@ -11,12 +11,14 @@ from offline_train.augment import effects, mixtures, noises
 from offline_train.augment.mixtures import SECONDS, Mixer
 from offline_train.data.cache import fingerprint, source_digest
 from offline_train.evaluation.metrics import targets_of
-from offline_train.systems.streaming import encoder, losses
+from offline_train.systems.streaming import backbones, losses, signature
+from offline_train.systems.streaming.backbones import FEATURES
 from offline_train.systems.streaming.encoder import EMBEDDING, Encoder
 from offline_train.systems.streaming.frontend import zero_context
 from offline_train.systems.streaming.head import Head, Outputs
 from offline_train.systems.streaming.musicnn_weights import load_musicnn
 from offline_train.systems.streaming.shards import MIXTURES_PER_SHARD, Batch, Shards, draw_mixtures
+from offline_train.systems.streaming.signature import RHYTHM, SPECTRUM
 from offline_train.systems.streaming.targets import Targets, teacher_targets
 from offline_train.systems.streaming.teachers import teachers_key
 from offline_train.training.loop import Optimisation, train
@@ -24,9 +26,12 @@ from offline_train.training.system import Epoch, Job
 
 BATCH = 16
 
-_USES_OF_A_MIXTURE = 5
-_PROCESSED_SHARE = 0.5  # further mixtures, since most stations compress and limit all they send
+_USES_OF_A_MIXTURE = 8
+# Further mixtures, as shares of the usual number. Most stations compress and limit all they send,
+# and a room or a telephone line changes the features most.
+_EXTRA_MIXTURES = {"processor": 0.4, "room": 0.2, "band-limit": 0.1}
 _RIDGE, _LEAST_SECONDS = 0.03, 6
+_SECTION_SECONDS = 5
 _SOUND_RATE = 0.1  # that layer's inputs are many and alike, so it needs a small share of the rate
 _EPOCHS = 10
 
@@ -67,22 +72,24 @@ def learn_from_labels(network: Network, job: Job, settings: Optimisation) -> lis
 def distil(network: Network, job: Job, settings: Optimisation, teachers: Path) -> list[Epoch]:
     """Teach the network to say of degraded mixtures what the teachers say of their clean clips."""
     device, clips = next(network.parameters()).device, job.train_clips
-    backbones = network.cpu().encoder.backbones
-    load_musicnn(teachers, backbones.banks, backbones.middle)
-    backbones.mobilenet.load_mn04(teachers)
+    pretrained = network.cpu().encoder.backbones
+    load_musicnn(teachers, pretrained.banks, pretrained.middle)
+    pretrained.mobilenet.load_mn04(teachers)
     targets = teacher_targets(clips, job.genres, teachers)
 
-    code = teachers_key(teachers), source_digest(effects, mixtures, noises, encoder)
+    code = teachers_key(teachers), source_digest(effects, mixtures, noises, backbones, signature)
     count = math.ceil(settings.steps * BATCH / (MIXTURES_PER_SHARD * _USES_OF_A_MIXTURE))
     mixers = [Mixer(clips, job.effects)] * count
     if "broadcast" in job.effects:
-        mixers += [Mixer(clips, ["processor"])] * round(_PROCESSED_SHARE * count)
-    key = [(clip.key, clip.track.labels) for clip in clips], job.effects, count, job.seed, code
-    shards = Shards(mixers, backbones, job.cache.path("shards", *key), seed=job.seed)
+        for effect, share in _EXTRA_MIXTURES.items():
+            mixers += [Mixer(clips, [effect])] * round(share * count)
+    labels = [(clip.key, clip.track.labels) for clip in clips]
+    key = labels, job.effects, _EXTRA_MIXTURES, count, job.seed, code
+    shards = Shards(mixers, pretrained, job.cache.path("shards", *key), seed=job.seed)
 
     _initialise(network, shards, targets)
     trunk = network.encoder.trunk
-    for frozen in (backbones, trunk.projection, network.head.genre):
+    for frozen in (pretrained, trunk.projection, trunk.spectrum, network.head.genre):
         frozen.requires_grad_(False)
     sound = list(trunk.sound.parameters())
     others = [x for x in network.parameters() if x.requires_grad and x not in set(sound)]
@@ -111,12 +118,15 @@ def _initialise(network: Network, shards: Shards, targets: Targets) -> None:
     """Start from the teachers' genre layer, and from a ridge regression onto their embedding."""
     trunk, layer = network.encoder.trunk, targets.genre_layer._asdict()
     network.head.genre.load_state_dict({name: torch.tensor(x) for name, x in layer.items()})
-    rows = []
+    rows, spectra = [], []
     for shard in shards:
+        learnt, spectrum, _ = shard["features"].float().split([FEATURES, SPECTRUM, RHYTHM], 1)
+        one_song = losses.is_music(shard).all(1) & (shard["age"][:, -1] == SECONDS - 1)
+        spectra.append(spectrum[one_song])
         # The mean over each mixture's last song, if that is long enough.
         own = losses.is_music(shard) & (torch.arange(SECONDS).flip(0) <= shard["age"][:, -1:])
         weights = (own / own.sum(1, keepdim=True))[..., None]
-        parts = shard["features"].float(), targets.of(shard).transpose(1, 2)
+        parts = learnt, targets.of(shard).transpose(1, 2)
         rows.append((torch.cat(parts, 1) @ weights)[own.sum(1) >= _LEAST_SECONDS, :, 0])
     features, wanted = torch.cat(rows).tensor_split([-EMBEDDING], 1)
     mean, spread = features.mean(0), features.std(0)
@@ -126,6 +136,15 @@ def _initialise(network: Network, shards: Shards, targets: Targets) -> None:
     weight = torch.linalg.solve(covariance, features.T @ wanted / len(features)).T
     trunk.standardise.scale[:, 0], trunk.standardise.shift[:, 0] = 1 / spread, -mean / spread
     trunk.projection.load_state_dict({"weight": weight, "bias": wanted.mean(0)})
+    trunk.spectrum.load_state_dict(_song_whitening(torch.cat(spectra)))
+
+
+def _song_whitening(spectra: Tensor) -> dict[str, Tensor]:
+    """A layer that shrinks the ways in which a spectrum varies within one song."""
+    changes = spectra[..., :_SECTION_SECONDS].mean(2) - spectra[..., -_SECTION_SECONDS:].mean(2)
+    variances, directions = torch.linalg.eigh(changes.T @ changes / len(changes))
+    weight = (directions / (variances + 0.1 * variances.mean()).sqrt()).T
+    return {"weight": weight, "bias": -weight @ spectra.mean((0, 2))}
 
 
 def _on(device: torch.device, batch: Batch) -> Batch:

@@ -59,5 +59,5 @@ def capture_settings(source: SourceSettings) -> SourceSettings:
 
 
 def _same_model(model: Model, settings: Settings, running: RuntimeConfig) -> bool:
-    old = running.model.file, running.model.provider, running.settings.threads
-    return (model.file, model.provider, settings.threads) == old
+    old = running.model.version, running.model.provider, running.settings.threads
+    return (model.version, model.provider, settings.threads) == old

@@ -13,7 +13,7 @@ import numpy as np
 
 from streamgenre.errors import ModelError, StreamgenreError
 from streamgenre.model import providers
-from streamgenre.model.file import STATES, model_path, read_model
+from streamgenre.model.file import STATES, ModelFile, model_path, read_model
 from streamgenre.model.graphs import Graphs, load_graphs
 
 log = logging.getLogger(__name__)
@@ -37,12 +37,12 @@ class Model:
         streams: int = 1,
     ) -> None:
         self.path = model_path(path)
-        self.file = read_model(self.path)
-        self.metadata = self.file.metadata
-        graphs = self._load(providers.CUDA if provider == "cuda" else providers.CPU, threads)
+        file = read_model(self.path)
+        self.metadata, self.version = file.metadata, _version(file)
+        graphs = self._load(file, providers.CUDA if provider == "cuda" else providers.CPU, threads)
         if provider == "auto" and providers.has_nvidia_driver():
             try:
-                rivals = (graphs, self._load(providers.CUDA, threads))
+                rivals = (graphs, self._load(file, providers.CUDA, threads))
                 graphs = min(rivals, key=lambda rival: _seconds_per_call(rival, streams))
             except ModelError as error:
                 log.warning("running on the CPU: %s", error)
@@ -57,14 +57,13 @@ class Model:
         return self.metadata.genres
 
     @functools.cached_property
-    def version(self) -> str:
-        """Its name and a digest, which tell one model's stored results from another's."""
-        content = b"".join([msgspec.json.encode(self.metadata), *self.file[1:]])
-        return f"{self.metadata.name} {hashlib.sha256(content).hexdigest()[:8]}"
+    def file(self) -> ModelFile:
+        """The file, read again: a daemon should not hold the graphs that it does not run."""
+        return read_model(self.path)
 
-    def _load(self, provider: str, threads: int) -> Graphs:
+    def _load(self, file: ModelFile, provider: str, threads: int) -> Graphs:
         try:
-            graphs = load_graphs(self.file, provider, threads)
+            graphs = load_graphs(file, provider, threads)
             genres, *others = graphs.warm_up(1)
         except StreamgenreError:
             raise
@@ -79,6 +78,14 @@ class Model:
         if not np.isfinite(genres).all():
             raise ModelError(f"{self.path}: the model's outputs are not numbers")
         return graphs
+
+
+def _version(file: ModelFile) -> str:
+    """A model's name and a digest, which tell its stored results from another's."""
+    digest = hashlib.sha256(msgspec.json.encode(file.metadata))
+    for graph in file[1:]:
+        digest.update(graph)
+    return f"{file.metadata.name} {digest.hexdigest()[:8]}"
 
 
 def _seconds_per_call(graphs: Graphs, streams: int) -> float:

@@ -9,7 +9,7 @@ import pytest
 OPSET = 17
 FLOAT, INT, BOTH = {"float"}, {"int64"}, {"float", "int64"}
 ON_FLOATS = """AveragePool Conv Gemm GlobalAveragePool HardSwish LSTM Log MatMul MaxPool Neg
-Reciprocal ReduceMean ReduceSum Relu Sigmoid Softmax Sqrt Tanh"""
+Reciprocal ReduceMax ReduceMean ReduceSum Relu Sigmoid Softmax Sqrt Tanh"""
 ON_BOTH = "Add Concat Div Flatten Mul Reshape Split Squeeze Sub Transpose Unsqueeze"
 KERNELS = {name: {"T": FLOAT} for name in ON_FLOATS.split()}
 KERNELS |= {name: {"T": BOTH} for name in ON_BOTH.split()}

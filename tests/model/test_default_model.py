@@ -4,7 +4,10 @@ import numpy as np
 import pytest
 from scipy import signal
 
+from offline_train.data.excerpts import read_seconds
 from streamgenre import Listener, Model, classify_file, classify_windows
+from streamgenre.analysis.analyzer import Analyzer
+from streamgenre.audio.decode import Block
 from streamgenre.model.file import DEFAULT_MODEL, write_model
 from tests.support.audio import RATE, demo_part, tone
 
@@ -28,6 +31,16 @@ def test_it_tells_music_speech_and_noise_apart(sample):
     }
     wrong = [state for path, state in states.items() if classify_file(path).state != state]
     assert wrong in ([], ["noise"])
+
+
+def test_it_hears_where_songs_start_and_seldom_anywhere_else(model, sample):
+    music = [path for path, label in sample.items() if label in model.genres][::3]
+    songs = [read_seconds(path, 16_000, 20) for path in music]
+    seconds = [Block(row[None] * (0.1 / song.std()), 16_000) for song in songs for row in song]
+    starts = np.array([x.new_song > 0.9 for x in Analyzer(model).windows(seconds)])
+    by_song = starts.reshape(len(songs), 20)[1:]
+    assert by_song[:, :7].any(1).mean() > 0.85
+    assert by_song[:, 12:].mean() < 0.05
 
 
 def heard(samples, model):

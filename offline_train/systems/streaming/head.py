@@ -42,6 +42,7 @@ class Head(nn.Module):
         self.song_start = nn.Linear(2 * _HIDDEN + _SONG_VECTORS, 1)
         self.state = nn.Linear(2 * _HIDDEN, len(STATES))
         self.genre = nn.Linear(EMBEDDING, genres)
+        # For each second, the pairs of seconds that lie across it, before it, and from it on.
         after = torch.ones(WINDOW_SECONDS, WINDOW_SECONDS).tril()
         pairs = ((1 - after, after), (1 - after, 1 - after), (after, after))
         sums = torch.cat([(first[:, None] * second).flatten(0, 1) for first, second in pairs], 1)

@@ -11,7 +11,7 @@ from offline_train.augment import effects, mixtures, noises
 from offline_train.augment.mixtures import SECONDS, Mixer
 from offline_train.data.cache import fingerprint, source_digest
 from offline_train.evaluation.metrics import targets_of
-from offline_train.systems.streaming import backbones, losses, signature
+from offline_train.systems.streaming import backbones, encoder, head, losses, signature
 from offline_train.systems.streaming.backbones import FEATURES
 from offline_train.systems.streaming.encoder import EMBEDDING, Encoder
 from offline_train.systems.streaming.frontend import zero_context
@@ -102,12 +102,13 @@ def distil(network: Network, job: Job, settings: Optimisation, teachers: Path) -
         distance = losses.distillation_loss(outputs, batch, targets)
         return losses.structure_loss(outputs, batch) + distance
 
+    version = fingerprint(code, source_digest(encoder, head, losses))
     return train(
         network,
         loss,
         settings,
         seed=job.seed,
-        checkpoint=job.checkpoint.with_name(f"{job.checkpoint.name}-{fingerprint(code)}"),
+        checkpoint=job.checkpoint.with_name(f"{job.checkpoint.name}-{version}"),
         groups=[{"params": others}, {"params": sound, "lr": _SOUND_RATE * settings.learning_rate}],
         epoch_steps=math.ceil(settings.steps / _EPOCHS),
     )

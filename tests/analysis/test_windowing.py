@@ -50,12 +50,12 @@ def test_a_batch_of_sources_gives_what_each_gives_alone(model):
 
 
 def test_each_second_is_encoded_once_and_a_window_is_the_last_twelve(monkeypatch):
-    model, encoded, predictd = Model(), [], []
+    model, encoded, predicted = Model(), [], []
     graphs = model.graphs[0]
     encode, predict = graphs.encode, graphs.predict
     monkeypatch.setattr(graphs, "encode", lambda *x: encoded.append(encode(*x)) or encoded[-1])
     monkeypatch.setattr(
-        graphs, "predict", lambda windows: predictd.append(windows) or predict(windows)
+        graphs, "predict", lambda windows: predicted.append(windows) or predict(windows)
     )
     listener = Listener(16_000, model=model)
     for block in np.array_split(programme(16_000), 7):
@@ -63,7 +63,7 @@ def test_each_second_is_encoded_once_and_a_window_is_the_last_twelve(monkeypatch
     encodings = np.concatenate([result[0][0] for result in encoded])
     assert len(encodings) == 18
     padded = np.pad(encodings, ((11, 0), (0, 0)))
-    assert np.array_equal(np.concatenate(predictd), [padded[n : n + 12] for n in range(18)])
+    assert np.array_equal(np.concatenate(predicted), [padded[n : n + 12] for n in range(18)])
 
 
 def test_outputs_that_are_not_numbers_are_dropped(monkeypatch):

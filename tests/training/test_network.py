@@ -16,7 +16,7 @@ from offline_train.data.folds import Example
 from offline_train.data.track import Track
 from offline_train.systems.streaming import export, mobilenet, musicnn
 from offline_train.systems.streaming.frontend import FrontEnd, zero_context
-from offline_train.systems.streaming.signature import SPECTRUM, Signature
+from offline_train.systems.streaming.song_profile import SPECTRUM, SongProfile
 from offline_train.systems.streaming.system import Streaming, fit_state_offsets
 from offline_train.systems.streaming.teachers import FILES, TAGS, Teachers, teachers_key
 from offline_train.systems.streaming.training import Network
@@ -81,11 +81,11 @@ def test_features_depend_neither_on_level_nor_on_what_comes_later():
 
 
 @pytest.mark.parametrize("beat_frames", [24, 40])
-def test_the_signatures_rhythm_peaks_at_whole_beats(beat_frames):
+def test_the_song_profiles_rhythm_peaks_at_whole_beats(beat_frames):
     mel = torch.zeros(1, SPECTRUM, musicnn.MEL_CONTEXT + 8 * 64)
     mel[..., ::beat_frames] = 1
-    signature, _ = Signature()(mel, torch.zeros(1, *Signature.context_shape))
-    lags = 128 - signature[0, SPECTRUM:].mean(1).topk(3).indices
+    profile, _ = SongProfile()(mel, torch.zeros(1, *SongProfile.context_shape))
+    lags = 128 - profile[0, SPECTRUM:].mean(1).topk(3).indices
     assert sorted(lags.tolist()) == [beat_frames, 2 * beat_frames, 3 * beat_frames]
 
 

@@ -10,16 +10,17 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from offline_train.systems.streaming import musicnn
-from offline_train.systems.streaming.backbones import FEATURES, Backbones
+from offline_train.systems.streaming.backbones import FEATURES, OUTPUT_PARTS, Backbones
 from offline_train.systems.streaming.frontend import with_context
-from offline_train.systems.streaming.signature import RHYTHM, SPECTRUM
+from offline_train.systems.streaming.song_profile import RHYTHM, SPECTRUM
 
 # An encoding is an embedding, from which the genre is read, then what the BiLSTM reads: three unit
 # vectors that are alike within one song, and features that tell the state.
 EMBEDDING_PARTS = {"musicnn": 96, "tags": 32, "mn04": 192, "audioset": 64}
 EMBEDDING = sum(EMBEDDING_PARTS.values())
 IDENTITY, STATE_FEATURES = 32, 32
-ENCODING_PARTS = (EMBEDDING, IDENTITY, SPECTRUM, RHYTHM, STATE_FEATURES)
+SONG_PARTS = (IDENTITY, SPECTRUM, RHYTHM)
+ENCODING_PARTS = (EMBEDDING, *SONG_PARTS, STATE_FEATURES)
 ENCODING = sum(ENCODING_PARTS)
 
 _SOUND = 48  # for what the embedding leaves out, such as talk and the kind of degradation
@@ -27,7 +28,7 @@ _GROWTH = 128
 _DILATIONS = (1, 1, 2)
 
 
-def unit_length(vectors: Tensor) -> Tensor:
+def _unit_length(vectors: Tensor) -> Tensor:
     return vectors / ((vectors * vectors).sum(-1, keepdim=True) + 1e-6).sqrt()
 
 
@@ -55,7 +56,7 @@ class DenseNet(nn.Module):
         for layer, past, (size, gap) in zip(self.layers, context, self.context_shapes, strict=True):
             series = rows.reshape(past.shape[0], -1, size).transpose(1, 2)
             recent, next_past = with_context(past, series)
-            earlier = recent[..., :-gap].transpose(1, 2).reshape(-1, size)
+            earlier = _rows(recent[..., :-gap], size)
             rows = torch.cat([rows, layer(torch.cat([earlier, rows], 1))], 1)
             carried.append(next_past)
         return rows, carried
@@ -81,7 +82,7 @@ class Trunk(nn.Module):
 
     def forward(self, features: Tensor, context: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
         """Encodings of shape (streams, seconds, ENCODING), and the next context."""
-        learnt, spectrum, rhythm = features.split([FEATURES, SPECTRUM, RHYTHM], 1)
+        learnt, spectrum, rhythm = features.split(OUTPUT_PARTS, 1)
         rows = _rows(self.standardise(learnt), FEATURES)
         projected = self.projection(rows)
         dense, carried = self.dense(torch.cat([projected, self.sound(rows)], 1), context)
@@ -90,7 +91,7 @@ class Trunk(nn.Module):
         state = F.tanh(self.state(dense))
         # The last value is always 1, which sets a second apart from the zeros before a start.
         present = state[:, :1] * 0 + 1
-        encodings = torch.cat([embedding, *map(unit_length, song), state, present], 1)
+        encodings = torch.cat([embedding, *map(_unit_length, song), state, present], 1)
         return encodings.reshape(features.shape[0], -1, ENCODING), carried
 
 

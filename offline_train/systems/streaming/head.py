@@ -6,14 +6,18 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from offline_train.systems.streaming.encoder import EMBEDDING, ENCODING_PARTS, STATE_FEATURES
+from offline_train.systems.streaming.encoder import (
+    EMBEDDING,
+    ENCODING_PARTS,
+    SONG_PARTS,
+    STATE_FEATURES,
+)
 from streamgenre.model.file import STATES
 
 WINDOW_SECONDS = 12
 
 _HIDDEN = 24
 _PRESENT_BONUS = 30.0
-_SONG_VECTORS = 3
 
 
 class Outputs(NamedTuple):
@@ -36,10 +40,10 @@ class Head(nn.Module):
 
     def __init__(self, genres: int) -> None:
         super().__init__()
-        inputs = STATE_FEATURES + WINDOW_SECONDS + _SONG_VECTORS
+        inputs = STATE_FEATURES + WINDOW_SECONDS + len(SONG_PARTS)
         self.lstm = nn.LSTM(inputs, _HIDDEN, batch_first=True, bidirectional=True)
         self.attention = nn.Linear(2 * _HIDDEN, 1)
-        self.song_start = nn.Linear(2 * _HIDDEN + _SONG_VECTORS, 1)
+        self.song_start = nn.Linear(2 * _HIDDEN + len(SONG_PARTS), 1)
         self.state = nn.Linear(2 * _HIDDEN, len(STATES))
         self.genre = nn.Linear(EMBEDDING, genres)
         # For each second, the pairs of seconds that lie across it, before it, and from it on.

@@ -78,9 +78,9 @@ class Teachers:
             logits, *maps = self._mn04.run(None, {"spec": np.concatenate(window, 2)[None]})
             means = [x[0].mean(1).reshape(x.shape[1], len(window), -1).mean(2).T for x in maps]
             rows.append(np.hstack([*means, logits.repeat(len(window), 0)]))
-        return np.hstack([self.tags(features.T), features.T, np.concatenate(rows)])
+        return np.hstack([self._tags(features.T), features.T, np.concatenate(rows)])
 
-    def tags(self, features: Floats) -> Floats:
+    def _tags(self, features: Floats) -> Floats:
         """Tags from each second and the two before. A square root brings out the rare ones."""
         patches = np.stack([np.roll(features, seconds, 0) for seconds in range(_PATCH_SECONDS)])
         peaks, means = np.split(patches, 2, 2)

@@ -11,14 +11,13 @@ from offline_train.augment import effects, mixtures, noises
 from offline_train.augment.mixtures import SECONDS, Mixer
 from offline_train.data.cache import fingerprint, source_digest
 from offline_train.evaluation.metrics import targets_of
-from offline_train.systems.streaming import backbones, encoder, head, losses, signature
-from offline_train.systems.streaming.backbones import FEATURES
+from offline_train.systems.streaming import backbones, encoder, head, losses, song_profile
+from offline_train.systems.streaming.backbones import OUTPUT_PARTS
 from offline_train.systems.streaming.encoder import EMBEDDING, Encoder
 from offline_train.systems.streaming.frontend import zero_context
 from offline_train.systems.streaming.head import Head, Outputs
 from offline_train.systems.streaming.musicnn_weights import load_musicnn
 from offline_train.systems.streaming.shards import MIXTURES_PER_SHARD, Batch, Shards, draw_mixtures
-from offline_train.systems.streaming.signature import RHYTHM, SPECTRUM
 from offline_train.systems.streaming.targets import Targets, teacher_targets
 from offline_train.systems.streaming.teachers import teachers_key
 from offline_train.training.loop import Optimisation, train
@@ -77,7 +76,8 @@ def distil(network: Network, job: Job, settings: Optimisation, teachers: Path) -
     pretrained.mobilenet.load_mn04(teachers)
     targets = teacher_targets(clips, job.genres, teachers)
 
-    code = teachers_key(teachers), source_digest(effects, mixtures, noises, backbones, signature)
+    modules = effects, mixtures, noises, backbones, song_profile
+    code = teachers_key(teachers), source_digest(*modules)
     count = math.ceil(settings.steps * BATCH / (MIXTURES_PER_SHARD * _USES_OF_A_MIXTURE))
     mixers = [Mixer(clips, job.effects)] * count
     if "broadcast" in job.effects:
@@ -121,7 +121,7 @@ def _initialise(network: Network, shards: Shards, targets: Targets) -> None:
     network.head.genre.load_state_dict({name: torch.tensor(x) for name, x in layer.items()})
     rows, spectra = [], []
     for shard in shards:
-        learnt, spectrum, _ = shard["features"].float().split([FEATURES, SPECTRUM, RHYTHM], 1)
+        learnt, spectrum, _ = shard["features"].float().split(OUTPUT_PARTS, 1)
         one_song = losses.is_music(shard).all(1) & (shard["age"][:, -1] == SECONDS - 1)
         spectra.append(spectrum[one_song])
         # The mean over each mixture's last song, if that is long enough.

@@ -15,10 +15,9 @@ _SHORTEST_LAG, _LONGEST_LAG = 9, 2 * MUSICNN_FRAMES  # in frames
 _TREND_FRAMES = 17
 
 SPECTRUM, RHYTHM = MUSICNN_BANDS, _LONGEST_LAG - _SHORTEST_LAG + 1
-SIGNATURE = SPECTRUM + RHYTHM
 
 
-class Signature(nn.Module):
+class SongProfile(nn.Module):
     """Each second's mean log-mel spectrum, and the autocorrelation of its onset strength."""
 
     context_shape = (1, _LONGEST_LAG)
@@ -30,7 +29,7 @@ class Signature(nn.Module):
         self.register_buffer("lagged_frames", frames, persistent=False)
 
     def forward(self, mel: Tensor, context: Tensor) -> tuple[Tensor, Tensor]:
-        """From (streams, bands, MEL_CONTEXT + frames) to (streams, SIGNATURE, seconds)."""
+        """(streams, bands, MEL_CONTEXT + frames) to (streams, SPECTRUM + RHYTHM, seconds)."""
         streams = mel.shape[0]
         spectrum = mel[..., MEL_CONTEXT:].reshape(streams, SPECTRUM, -1, MUSICNN_FRAMES).mean(3)
 
